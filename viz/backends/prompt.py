@@ -1,0 +1,53 @@
+"""What a caller may give as a prompt, and its checked form."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
+
+from viz.errors import InputError, explaining_invalid
+from viz.trace import Token
+
+Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
+Prefix = Sequence[int | str | Token]
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+def check_text(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"The text holds half of a Unicode character, at position {error.start}") from None
+    return text
+
+
+def _plain_text(content: object) -> object:
+    """OpenAI's format also allows a list of parts."""
+    if isinstance(content, list):
+        if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
+            raise ValueError("only text parts can be read, not images or audio")
+        content = "".join(part["text"] for part in content)
+    return check_text(content) if isinstance(content, str) else content
+
+
+class Message(BaseModel, frozen=True):
+    role: Annotated[Role, BeforeValidator(lambda role: "system" if role == "developer" else role)]
+    content: Annotated[str, BeforeValidator(_plain_text)]
+    ids: tuple[int, ...] = ()  # of an earlier reply: what the model itself produced
+
+
+_MESSAGES = TypeAdapter[list[Message]](Annotated[list[Message], Field(min_length=1)])
+
+
+def check_messages(messages: object) -> list[Message]:
+    with explaining_invalid('Expected a list of {"role", "content"} messages'):
+        return _MESSAGES.validate_python(messages)
+
+
+def check_prompt(prompt: Prompt) -> str | list[Message] | tuple[int, ...]:
+    if isinstance(prompt, str):
+        return check_text(prompt)
+    if isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], int):
+        with explaining_invalid("Expected a list of token ids"):
+            return TypeAdapter(tuple[int, ...]).validate_python(prompt)
+    return check_messages(prompt)

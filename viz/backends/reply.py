@@ -1,0 +1,168 @@
+"""Builds a reply token by token: bytes become text, and stop strings end it."""
+
+import codecs
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+
+from viz.sampling import Settings
+from viz.trace import Finish, Token, Trace
+
+# Work that yields after each short turn, so that the caller can show progress, stop, or let others run.
+Turns = Generator[None, None, None]
+
+
+class Speller:
+    """Gives each token its share of the text: none until a token ends on a whole character."""
+
+    def __init__(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.unspoken = ""
+
+    @property
+    def inside_character(self) -> bool:
+        return bool(self._decoder.getstate()[0])
+
+    def spell(self, data: bytes) -> str:
+        self.unspoken += self._decoder.decode(data)
+        if self.inside_character:
+            return ""
+        text, self.unspoken = self.unspoken, ""
+        return text
+
+
+class Reply:
+    """A trace in the making. `tokens` only grows, and a token in it never changes."""
+
+    def __init__(self, header: Trace, settings: Settings, *, drop_space: bool = False) -> None:
+        """`drop_space`: the first token starts with a space that the tokenizer added."""
+        self._drop_space = drop_space
+        self.header = header
+        self.settings = settings
+        self.tokens: list[Token] = []
+        self.finish: Finish | None = None
+        self.drawn = 0
+        self._held: list[Token] = []  # may yet turn out to start a stop string, or are half a character
+        self._speller = Speller()
+        self._first_draw = self._last_draw = 0.0
+
+    def __len__(self) -> int:
+        return len(self.tokens) + len(self._held)
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        """From the first drawn token to the last, so reading the prompt doesn't count."""
+        seconds = self._last_draw - self._first_draw
+        return (self.drawn - 1) / seconds if seconds else None
+
+    @property
+    def trace(self) -> Trace:
+        return replace(self.header, tokens=tuple(self.tokens), finish=self.finish or "cancelled")
+
+    def keep(self, token: Token) -> None:
+        """Take over a token of an earlier reply as it is. It doesn't end this one."""
+        self._hold(token)
+        self._release()
+
+    def add(self, token: Token, *, is_end: bool = False) -> None:
+        if token.origin == "sampled":
+            self.drawn += 1
+            self._last_draw = time.perf_counter()
+            self._first_draw = self._first_draw or self._last_draw
+        if is_end:
+            self.close("eos")
+            self.tokens.append(replace(token, text=""))
+            return
+        searched = len(self._held_text())
+        self._hold(token)
+        text = self._held_text()
+        found = [text.find(stop, max(0, searched - len(stop) + 1)) for stop in self.settings.stop]
+        if starts := [start for start in found if start >= 0]:
+            self._clip(min(starts))
+            self.close("stop")
+        else:
+            self._release()
+
+    def close(self, finish: Finish) -> None:
+        if self.finish:
+            return
+        if self._speller.unspoken:  # whole characters that were waiting for a half one to complete
+            self._held[-1] = replace(self._held[-1], text=self._speller.unspoken)
+        self.tokens += self._held
+        self._held = []
+        self.finish = finish
+
+    def _hold(self, token: Token) -> None:
+        text = self._speller.spell(token.bytes[1:] if self._drop_space and not len(self) else token.bytes)
+        self._held.append(token if text == token.text else replace(token, text=text))
+
+    def _held_text(self) -> str:
+        return "".join(token.text for token in self._held)
+
+    def _clip(self, length: int) -> None:
+        for index, token in enumerate(self._held):
+            self._held[index] = replace(token, text=token.text[: max(length, 0)])
+            length -= len(token.text)
+
+    def _release(self) -> None:
+        """Let go of the whole characters before the first place where a stop string may be starting."""
+        if self._speller.inside_character:
+            return
+        text = self._held_text()
+        stops = self.settings.stop
+        doubtful = (start for start in range(len(text)) if any(stop.startswith(text[start:]) for stop in stops))
+        safe = next(doubtful, None) if stops else None
+        count = len(self._held)
+        if safe is not None:
+            count = length = 0
+            for index, token in enumerate(self._held):
+                length += len(token.text)
+                if token.text and length <= safe:
+                    count = index + 1
+        self.tokens += self._held[:count]
+        del self._held[:count]
+
+
+@dataclass
+class Generation:
+    """Replies being made together. Each `next(turns)` does a little of the work."""
+
+    replies: list[Reply]
+    turns: Turns
+
+    def cancel(self, finish: Finish = "cancelled") -> None:
+        self.turns.close()
+        for reply in self.replies:
+            reply.close(finish)
+
+    def complete(self) -> list[Trace]:
+        for _ in self.turns:
+            pass
+        return [reply.trace for reply in self.replies]
+
+
+class Stream(Iterator[Token]):
+    """The tokens of one reply as they come. `trace` holds all that has come so far."""
+
+    def __init__(self, generation: Generation) -> None:
+        self._generation = generation
+        self._reply = generation.replies[0]
+        self._given = 0
+
+    def __next__(self) -> Token:
+        while self._given == len(self._reply.tokens) or self._reply.finish:
+            try:
+                next(self._generation.turns)
+            except StopIteration:
+                if self._given == len(self._reply.tokens):
+                    raise
+                break
+        self._given += 1
+        return self._reply.tokens[self._given - 1]
+
+    @property
+    def trace(self) -> Trace:
+        return self._reply.trace
+
+    def close(self) -> None:
+        self._generation.cancel()

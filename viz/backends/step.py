@@ -1,0 +1,90 @@
+"""One position's full distribution, and the records that are read off it."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from viz.errors import ModelError
+from viz.sampling import Distribution, Logits, Settings, likeliest
+from viz.trace import Candidate, Origin, Token
+
+_LOWEST_LOGIT = np.float32(-1e30)  # stands in for minus infinity, which JSON can't hold
+
+
+class Spellings(Protocol):
+    def bytes_of(self, token_id: int) -> bytes: ...
+    def text_of(self, token_id: int) -> str: ...
+    def containing(self, text: str) -> list[int]: ...
+
+
+class Step:
+    """The raw distribution after `history`; with `settings`, also what the sampler makes of it."""
+
+    def __init__(
+        self, logits: Logits, spellings: Spellings, history: Sequence[int] = (), settings: Settings | None = None
+    ) -> None:
+        self._peak = float(logits.max())
+        if not math.isfinite(self._peak):
+            raise ModelError("The model's arithmetic overflowed. Load it with --dtype float32 or bfloat16.")
+        self.logits = np.maximum(logits, _LOWEST_LOGIT)
+        shifted = self.logits - self._peak
+        weights = np.exp(shifted)
+        total = float(weights.sum())
+        self._log_total = math.log(total)
+        # einsum, as `@` would wake BLAS's threads to compete with torch's.
+        self.entropy = self._log_total - float(np.einsum("i,i", weights, shifted)) / total
+        self._spellings = spellings
+        self._history = history
+        self.sampler = Distribution(self.logits, settings, history) if settings else None
+
+    def under(self, settings: Settings) -> "Step":
+        """The same step with other sampler settings."""
+        return Step(self.logits, self._spellings, self._history, settings)
+
+    def rank(self, token_id: int) -> int:
+        return 1 + int(np.count_nonzero(self.logits > self.logits[token_id]))
+
+    def candidate(self, token_id: int) -> Candidate:
+        logit = float(self.logits[token_id])
+        return Candidate(
+            id=token_id,
+            text=self._spellings.text_of(token_id),
+            bytes=self._spellings.bytes_of(token_id),
+            logit=logit,
+            logprob=logit - self._peak - self._log_total,
+            sampled_probability=self.sampler.probability(token_id) if self.sampler else None,
+            cut_by=self.sampler.cut_by(token_id) if self.sampler else None,
+        )
+
+    def top(self, count: int) -> tuple[Candidate, ...]:
+        return tuple(map(self.candidate, likeliest(self.logits, count).tolist()))
+
+    def search(self, text: str, count: int = 10) -> tuple[Candidate, ...]:
+        """Tokens that contain `text`, in any case: those that are just that word first, then the likeliest."""
+        wanted = text.strip().casefold()
+        ids = sorted(
+            (token_id for token_id in self._spellings.containing(text) if token_id < len(self.logits)),
+            key=lambda token_id: (
+                self._spellings.text_of(token_id).strip().casefold() != wanted,
+                -self.logits[token_id],
+            ),
+        )
+        return tuple(map(self.candidate, ids[:count]))
+
+    def record(self, token_id: int, origin: Origin, alternatives: int) -> Token:
+        chosen = self.candidate(token_id)
+        return Token(
+            id=token_id,
+            text=chosen.text,
+            bytes=chosen.bytes,
+            logit=chosen.logit,
+            logprob=chosen.logprob,
+            sampled_probability=chosen.sampled_probability,
+            cut_by=chosen.cut_by,
+            origin=origin,
+            rank=self.rank(token_id),
+            entropy=self.entropy,
+            top=self.top(alternatives),
+        )

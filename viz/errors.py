@@ -1,0 +1,39 @@
+"""Errors whose message is meant for the user: it names the cause and, where there is one, the mend."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+
+class TokenhueError(Exception):
+    """The base of every error that Tokenhue raises on purpose."""
+
+
+class InputError(TokenhueError, ValueError):
+    """A prompt, setting or file can't be used as given."""
+
+
+class ModelError(TokenhueError):
+    """A model can't be loaded or run."""
+
+
+class StoreError(TokenhueError):
+    """Saved conversations can't be read or written."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def explaining_invalid(subject: str) -> Iterator[None]:
+    """Turn pydantic's report into one line that names the first bad field."""
+    try:
+        yield
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        given = f" (got {fault['input']!r:.40})" if isinstance(fault["input"], int | float) else ""
+        reason = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"{subject}: {place + ': ' if place else ''}{reason}{given}.") from None

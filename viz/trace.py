@@ -1,0 +1,190 @@
+"""The one record that generating, scoring and importing all yield, with its statistics and JSON form."""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from functools import cache, cached_property
+from statistics import fmean
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
+
+from viz.errors import InputError, explaining_invalid
+
+FORMAT_VERSION = 1
+
+Origin = Literal["sampled", "forced", "given"]
+Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "scored"]
+Stage = Literal["temperature", "top_k", "top_p", "min_p"]
+
+
+def _bytes_from_json(value: object) -> bytes:
+    if not isinstance(value, list) or not all(type(byte) is int for byte in value):
+        raise ValueError("expected a list of byte values")
+    return bytes(value)
+
+
+Bytes = Annotated[bytes, BeforeValidator(_bytes_from_json)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Candidate:
+    """A token that could stand at some position. A number that isn't known is None."""
+
+    id: int | None
+    text: str
+    bytes: Bytes
+    logit: float | None = None
+    logprob: Annotated[float, Field(le=0)] | None = None
+    sampled_probability: Annotated[float, Field(ge=0, le=1)] | None = None
+    cut_by: Stage | None = None
+
+    @property
+    def probability(self) -> float | None:
+        """From the raw logits, before any penalty, temperature or cut."""
+        return None if self.logprob is None else math.exp(self.logprob)
+
+    @property
+    def surprisal(self) -> float | None:
+        """In bits."""
+        return None if self.logprob is None else abs(self.logprob) / math.log(2)
+
+    def is_same_token(self, other: "Candidate") -> bool:
+        return self.id == other.id and self.bytes == other.bytes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Token(Candidate):
+    """The token that does stand at a position, with what the model thought of that position."""
+
+    origin: Origin
+    rank: Annotated[int, Field(ge=1)] | None = None
+    entropy: Annotated[float, Field(ge=0, le=100)] | None = None
+    top: tuple[Candidate, ...] = ()
+
+    @property
+    def step_perplexity(self) -> float | None:
+        """Between how many tokens the model was torn."""
+        return None if self.entropy is None else math.exp(self.entropy)
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """Statistics over the tokens that have a probability; `unscored` counts the others."""
+
+    tokens: int
+    unscored: int
+    perplexity: float | None
+    mean_step_perplexity: float | None
+    bits_per_byte: float | None
+    top1_share: float | None
+
+
+def summarise(tokens: Sequence[Token]) -> Summary:
+    logprobs = [token.logprob for token in tokens if token.logprob is not None]
+    nats = -sum(logprobs)
+    size = sum(len(token.bytes) for token in tokens if token.logprob is not None)
+    representable = bool(logprobs) and nats / len(logprobs) < math.log(sys.float_info.max)
+    return Summary(
+        tokens=len(tokens),
+        unscored=len(tokens) - len(logprobs),
+        perplexity=math.exp(nats / len(logprobs)) if representable else None,
+        mean_step_perplexity=_mean_of_known(token.step_perplexity for token in tokens),
+        bits_per_byte=nats / math.log(2) / size if representable and size else None,
+        top1_share=_mean_of_known(token.rank == 1 for token in tokens if token.logprob is not None),
+    )
+
+
+def _mean_of_known(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Trace:
+    """A reply or a scored text: its tokens, and all that is needed to get the same numbers again."""
+
+    __pydantic_config__ = ConfigDict(allow_inf_nan=False)
+
+    model: str
+    revision: str | None = None
+    arithmetic: str | None = None
+    context_ids: tuple[int, ...] = ()
+    finish: Finish
+    sampling: dict[str, Any] = field(default_factory=dict)
+    dropped_messages: int = 0
+    window: int | None = None
+    notes: tuple[str, ...] = ()
+    tokens: tuple[Token, ...]
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(token.text for token in self.tokens)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.tokens)
+
+    @property
+    def ids(self) -> list[int]:
+        return [token.id for token in self.tokens if token.id is not None]
+
+    def as_message(self) -> dict[str, Any]:
+        """This reply as a turn of the next prompt, with its ids, so that it isn't tokenised again."""
+        spoken = list(self.tokens)
+        while spoken and not (spoken[-1].text and spoken[-1].text.encode().endswith(spoken[-1].bytes)):
+            spoken.pop()  # the end token, half a character, or what a stop string clipped
+        ids = [token.id for token in spoken if token.id is not None]
+        return {"role": "assistant", "content": self.text, "ids": ids}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": FORMAT_VERSION,
+            **{entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "tokens"},
+            "context_ids": list(self.context_ids),
+            "sampling": dict(self.sampling),
+            "notes": list(self.notes),
+            "text": self.text,
+            "summary": asdict(self.summary),
+            "tokens": [_token_to_dict(token) for token in self.tokens],
+        }
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> "Trace":
+        version = data.get("version") if isinstance(data, Mapping) else None
+        if not isinstance(version, int):
+            raise InputError("This is not a Tokenhue trace: it has no version.")
+        if version > FORMAT_VERSION:
+            raise InputError(f"This trace has format version {version}. Upgrade Tokenhue to open it.")
+        with explaining_invalid("This trace is damaged"):
+            return _trace_reader().validate_python(data)
+
+    def __repr__(self) -> str:
+        return f"Trace({self.text[:60]!r}, tokens={len(self.tokens)}, model={self.model!r})"
+
+
+@cache
+def _trace_reader() -> TypeAdapter[Trace]:
+    return TypeAdapter(Trace)
+
+
+def _candidate_to_dict(candidate: Candidate) -> dict[str, Any]:
+    return {
+        "id": candidate.id,
+        "text": candidate.text,
+        "bytes": list(candidate.bytes),
+        "logit": candidate.logit,
+        "logprob": candidate.logprob,
+        "sampled_probability": candidate.sampled_probability,
+        "cut_by": candidate.cut_by,
+    }
+
+
+def _token_to_dict(token: Token) -> dict[str, Any]:
+    return _candidate_to_dict(token) | {
+        "origin": token.origin,
+        "rank": token.rank,
+        "entropy": token.entropy,
+        "top": [_candidate_to_dict(candidate) for candidate in token.top],
+    }
