@@ -1,0 +1,53 @@
+import shutil
+from functools import cache
+from importlib.resources import files
+
+import pytest
+from hypothesis import settings
+from transformers import LlamaTokenizer
+
+import viz
+from tests.tiny import SMALL, save_tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENHUE_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    return save_tiny(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_folder):
+    return viz.load(tiny_folder)
+
+
+@pytest.fixture(scope="session")
+def real():
+    """Loads each real model once."""
+    return cache(lambda name: viz.load(name, device="cpu"))
+
+
+@pytest.fixture(scope="session")
+def smol(real):
+    return real(SMALL)
+
+
+@pytest.fixture(scope="session")
+def sentencepiece_tokenizer(tmp_path_factory):
+    """Mistral's and Zephyr's tokenizer."""
+    folder = tmp_path_factory.mktemp("sentencepiece")
+    shutil.copy(files("mistral_common") / "data" / "tokenizer.model.v1", folder / "tokenizer.model")
+    return LlamaTokenizer.from_pretrained(folder, add_bos_token=True)
+
+
+@pytest.fixture(scope="session")
+def sentencepiece(tmp_path_factory, sentencepiece_tokenizer):
+    folder = tmp_path_factory.mktemp("mistral")
+    return viz.load(save_tiny(folder, tokenizer=sentencepiece_tokenizer, vocab_size=32000, eos_token_id=2))

@@ -1,0 +1,57 @@
+import math
+
+import pytest
+import torch
+
+import viz
+from tests.tiny import PROSE, START, ask, plain_logprobs, plain_model, save_tiny, worst_error
+from viz import InputError
+
+
+def test_perplexity_is_exp_of_the_loss(tiny, tiny_folder):
+    trace = tiny.score(PROSE)
+    ids = torch.tensor([trace.ids])
+    assert trace.summary.perplexity == pytest.approx(
+        math.exp(plain_model(tiny_folder)(ids, labels=ids).loss.item()), 1e-4
+    )
+    assert (trace.tokens[0].logprob, trace.summary.unscored, trace.text) == (None, 1, PROSE)
+
+
+def test_each_token_is_scored_from_the_position_before_it(tiny, tiny_folder):
+    trace = tiny.score("1 2 3")
+    expected = plain_logprobs(plain_model(tiny_folder), trace.ids[:-1])[-1]
+    assert trace.tokens[-1].logprob == pytest.approx(expected[trace.ids[-1]], abs=1e-4)
+
+
+def test_bos_only_when_asked_or_usual(tiny, sentencepiece):
+    assert tiny.score("a").context_ids == ()
+    assert tiny.score("a", bos=True).context_ids == (START,)
+    assert sentencepiece.score("a").context_ids == sentencepiece.score("a", bos=True).context_ids == (1,)
+
+
+@pytest.mark.parametrize("context", ["The ferry", ask("What came in?")])
+def test_context_is_seen_but_not_scored(tiny, tiny_folder, context):
+    trace = tiny.score(" came in", context=context)
+    assert (trace.text, trace.summary.unscored) == (" came in", 0)
+    assert trace.context_ids == tiny.generate(context, max_tokens=1).context_ids
+    assert worst_error(trace, plain_model(tiny_folder)) < 1e-4
+
+
+def test_a_long_text_is_scored_in_windows(tmp_path):
+    folder = save_tiny(tmp_path, "gpt2", max_position_embeddings=32)
+    model, plain = viz.load(folder), plain_model(folder)
+    trace = model.score(PROSE)
+    assert (trace.text, trace.window, trace.summary.unscored) == (PROSE, 32, 1)
+    assert "windows of 32" in trace.notes[0]
+    for position in range(1, len(trace.tokens)):
+        start = 0 if position < 32 else position // 16 * 16 - 16
+        expected = plain_logprobs(plain, trace.ids[start:position])[-1][trace.ids[position]]
+        assert trace.tokens[position].logprob == pytest.approx(expected, abs=1e-4)
+        assert model.inspect(trace, position).candidate(trace.ids[position]).logprob == pytest.approx(
+            expected, abs=1e-4
+        )
+
+
+def test_empty_text_is_refused(tiny):
+    with pytest.raises(InputError, match="no text"):
+        tiny.score("")

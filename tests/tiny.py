@@ -1,0 +1,127 @@
+"""Tiny random models of real families, with a small byte-level tokenizer, and plain transformers as the reference."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
+GPT2, DISTILGPT2, PYTHIA = "openai-community/gpt2", "distilbert/distilgpt2", "EleutherAI/pythia-160m"
+
+PROSE = (
+    "The harbour was quiet when the ferry came in, and only a few gulls followed it to the pier. The captain had made "
+    "the same crossing every morning for nineteen years, but he still checked the tide tables before he left the house."
+)
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+START, END = 0, 1
+VOCABULARY_SIZE = 330
+
+_SHAPE = {
+    "vocab_size": VOCABULARY_SIZE,
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 2048,
+    "initializer_range": 0.3,
+    "bos_token_id": START,
+    "eos_token_id": END,
+    "pad_token_id": END,
+}
+_GROUPED = {"num_key_value_heads": 2}
+_LONG_ROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 1e4,
+    "short_factor": [1.0] * 4,
+    "long_factor": [4.0] * 4,
+    "original_max_position_embeddings": 50,
+}
+FAMILIES = {
+    "llama": _GROUPED,
+    "qwen2": _GROUPED,
+    "qwen3": _GROUPED | {"head_dim": 16},
+    "mistral": _GROUPED | {"sliding_window": 9},
+    "gemma2": _GROUPED | {"head_dim": 8, "sliding_window": 9, "final_logit_softcapping": 3.0},
+    "gemma3_text": _GROUPED
+    | {"head_dim": 8, "sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]},
+    "phi": {},
+    "phi3": _GROUPED | {"rope_parameters": _LONG_ROPE, "original_max_position_embeddings": 50},
+    "granite": _GROUPED | {"logits_scaling": 2.0},
+    "gpt2": {},
+    "gptj": {"rotary_dim": 4},
+    "gpt_neox": {},
+    "lfm2": _GROUPED | {"layer_types": ["conv", "full_attention"], "block_multiple_of": 8},
+    "qwen3_5_text": _GROUPED | {"head_dim": 16, "layer_types": ["linear_attention", "full_attention"]},
+    "mamba": {"state_size": 4},
+    "mixtral": _GROUPED | {"num_local_experts": 3},
+    "rwkv": {"context_length": 2048},
+}
+
+
+@cache
+def _trained_tokenizer():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY_SIZE - 3,  # the rest are padding rows
+        special_tokens=["<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([PROSE], trainer)
+    return tokenizer.to_str()
+
+
+def tiny_tokenizer(template=CHATML):
+    backend = Tokenizer.from_str(_trained_tokenizer())
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token="<|im_start|>", eos_token="<|im_end|>", chat_template=template
+    )
+
+
+def save_tiny(folder, family="llama", dtype=torch.bfloat16, tokenizer=None, seed=0, edit=None, **config):
+    torch.manual_seed(seed)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **_SHAPE | FAMILIES[family] | config))
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if "norm" in name or name.endswith("bias"):  # these start as all ones or zeros, which would hide mistakes
+                parameter += 0.2 * torch.randn_like(parameter)
+        if edit:
+            edit(model)
+    model.to(dtype).save_pretrained(folder)
+    (tokenizer or tiny_tokenizer()).save_pretrained(folder)
+    return str(folder)
+
+
+def plain_model(name):
+    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+
+
+@torch.inference_mode()
+def plain_logprobs(plain, ids):
+    """Row i is the distribution of the token after ids[i]."""
+    return plain(torch.tensor([ids]), use_cache=False).logits[0].double().log_softmax(-1).numpy()
+
+
+def worst_error(trace, plain, *, stepwise=False):
+    """The largest difference between any probability in the trace and the plain float32 forward pass."""
+    ids = [*trace.context_ids, *trace.ids]
+    rows = plain_logprobs(plain, ids)
+    errors = []
+    for position, token in enumerate(trace.tokens, len(trace.context_ids)):
+        if position:
+            expected = np.exp(plain_logprobs(plain, ids[:position])[-1] if stepwise else rows[position - 1])
+            errors += [abs(entry.probability - expected[entry.id]) for entry in (token, *token.top)]
+            errors.append(abs(token.top[-1].probability - np.sort(expected)[-len(token.top)]))
+    return max(errors)
+
+
+def ask(text):
+    return [{"role": "user", "content": text}]

@@ -1,0 +1,147 @@
+"""Finds a model's files, in a folder or on the hub, and says clearly why when it can't."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import errors as hub_errors
+from huggingface_hub import snapshot_download
+from tqdm import tqdm
+from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM, GenerationConfig
+from transformers.models.auto import modeling_auto
+
+from viz.backends.model import Progress
+from viz.errors import ModelError
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_WEIGHT_FILES = (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's small files. Its weights are fetched only once it is known to be usable."""
+
+    name: str
+    folder: Path
+    commit: str | None  # None for a folder of the user's
+
+    @staticmethod
+    def find(name: str, revision: str | None = None) -> "Checkpoint":
+        if name and (folder := Path(name).expanduser()).is_dir():
+            return Checkpoint(name, folder, None)
+        folder = _download(name, revision, _SMALL_FILES, None)
+        return Checkpoint(name, folder, folder.name)
+
+    def base_of_adapter(self) -> "Checkpoint | None":
+        path = self.folder / "adapter_config.json"
+        if not path.exists() or (self.folder / "config.json").exists():
+            return None
+        adapter = json.loads(path.read_bytes())
+        return Checkpoint.find(adapter["base_model_name_or_path"], adapter.get("revision"))
+
+    def causal_config(self) -> Any:
+        path = self.folder / "config.json"
+        if not path.exists():
+            raise ModelError(f"{self.name} has no config.json, so it isn't a model that transformers can load.")
+        raw = json.loads(path.read_bytes())
+        kind = raw.get("model_type")
+        if kind not in CONFIG_MAPPING and "auto_map" in raw:
+            raise ModelError(
+                f"{self.name} needs code from its own repository, which Tokenhue never runs. "
+                "Choose a model that transformers supports itself."
+            )
+        config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+        # BERT and its kin are listed as causal too, for the rare checkpoint that was trained so.
+        is_encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not raw.get("is_decoder")
+        if kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or is_encoder or config.is_encoder_decoder:
+            raise not_causal(self.name)
+        return config
+
+    @cached_property
+    def skeleton(self) -> Any:
+        """The model's layers and shapes, with no weights."""
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(self.causal_config(), trust_remote_code=False)
+
+    def generation_config(self) -> Any:
+        if (self.folder / "generation_config.json").exists():
+            return GenerationConfig.from_pretrained(self.folder)
+        return GenerationConfig.from_model_config(self.causal_config())
+
+    def weight_files(self) -> list[Path]:
+        for patterns in _WEIGHT_FILES:
+            if files := sorted(path for pattern in patterns for path in self.folder.glob(pattern)):
+                return files
+        return []
+
+    def fetch_weights(self, progress: Progress | None) -> None:
+        for patterns in _WEIGHT_FILES:
+            if self.commit:
+                _download(self.name, self.commit, patterns, progress)
+            if self.weight_files():
+                return
+        raise ModelError(f"{self.name} has no weights in safetensors or PyTorch format.")
+
+    @property
+    def revision(self) -> str:
+        """The hub's commit or, for a folder, a fingerprint that changes when its weight files do."""
+        stats = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self.weight_files()]
+        return self.commit or "files-" + hashlib.sha256(repr(stats).encode()).hexdigest()[:16]
+
+
+def not_causal(name: str) -> ModelError:
+    return ModelError(
+        f"{name} isn't a causal language model: it doesn't predict text from left to right. "
+        "Choose a text-generation model."
+    )
+
+
+def _download(name: str, revision: str | None, patterns: list[str], progress: Progress | None) -> Path:
+    with _explaining_hub(name, revision):
+        bar = _reporting_to(progress) if progress else None
+        return Path(
+            snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=bar)
+        )
+
+
+def _reporting_to(progress: Progress) -> type[Any]:
+    class Bar(tqdm):  # type: ignore[type-arg]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            self._counts_bytes = options.get("unit") == "B"
+            super().__init__(*args, **options | {"disable": True})
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            if self._counts_bytes and self.total:
+                progress(f"Downloading {self.total / 1e6:,.0f} MB", min(self.n / self.total, 1))
+
+    return Bar
+
+
+@contextmanager
+def _explaining_hub(name: str, revision: str | None) -> Iterator[None]:
+    unknown = f"There is no model “{name}”, as a folder or on the Hugging Face hub. Check the spelling"
+    try:
+        yield
+    except hub_errors.GatedRepoError as error:
+        raise ModelError(
+            f"{name} is gated. Accept its terms at huggingface.co/{name}, then sign in with `hf auth login`."
+        ) from error
+    except hub_errors.RevisionNotFoundError as error:
+        raise ModelError(f"{name} has no revision “{revision}”.") from error
+    except hub_errors.HFValidationError as error:
+        raise ModelError(f"{unknown}: a hub id looks like owner/name.") from error
+    except (hub_errors.HfHubHTTPError, hub_errors.LocalEntryNotFoundError) as error:
+        response = getattr(error, "response", getattr(error.__cause__, "response", None))
+        if response is not None and response.status_code in (401, 403, 404):
+            raise ModelError(f"{unknown}; if it is private, sign in with `hf auth login`.") from error
+        raise ModelError(
+            f"{name} isn't on this computer yet, and the Hugging Face hub can't be reached. "
+            "Check the network, or name a model folder."
+        ) from error

@@ -1,0 +1,125 @@
+"""The forward pass of Llama's layout (also Mistral's and Qwen's), with fused layers and no module calls."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from viz.backends.local.layers import Packer, Product, WideLinear
+
+_FAMILIES = {"llama", "mistral", "qwen2", "qwen3"}
+
+
+def has_llama_layout(model: Any) -> bool:
+    config = model.config
+    return (
+        config.model_type in _FAMILIES
+        and config.hidden_act == "silu"
+        and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
+        and not getattr(config, "sliding_window", None)
+        and not getattr(model, "peft_config", None)
+    )
+
+
+class _Norm:
+    """RMS normalisation in four operators; torch's own takes twice as long on a CPU."""
+
+    def __init__(self, weight: Tensor, epsilon: float) -> None:
+        width = weight.shape[-1]
+        self._gain = weight * width**0.5
+        self._floor = weight.new_tensor((epsilon * width) ** 0.5)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return (inputs * self._gain).div_(torch.linalg.vector_norm(inputs, 2, -1, True).hypot_(self._floor))
+
+
+@dataclass(slots=True)
+class _Block:
+    attention_norm: _Norm
+    query_key_value: Product
+    head_norm: _Norm | None
+    attention_output: Product
+    feed_norm: _Norm
+    gate_up: Product
+    down: Product
+
+
+class FusedLlama:
+    """Takes the weights out of a widened transformers model, which is of no use afterwards."""
+
+    def __init__(self, model: Any, packer: Packer) -> None:
+        self._packer = packer
+        self._heads = model.config.num_attention_heads
+        self._shared_heads = model.config.num_key_value_heads
+        self._width = model.model.layers[0].self_attn.head_dim
+        self._epsilon = model.config.rms_norm_eps
+        self._table = model.model.embed_tokens.weight
+        self._frequencies = model.model.rotary_emb.inv_freq
+        self._rotation_scale = self._frequencies.new_tensor(model.model.rotary_emb.attention_scaling)
+        self._head = self._fuse([model.lm_head])
+        self._final_norm = _Norm(model.model.norm.weight, self._epsilon)
+        self._blocks = [self._block(layer) for layer in model.model.layers]
+
+    def _block(self, layer: Any) -> _Block:
+        attention, feed = layer.self_attn, layer.mlp
+        for projection in (attention.q_proj, attention.k_proj):
+            projection.stored = self._pair_up(projection.stored)
+            projection.bias = None if projection.bias is None else self._pair_up(projection.bias)
+        head_norm = None
+        if hasattr(attention, "q_norm"):
+            gains = [attention.q_norm.weight] * self._heads + [attention.k_norm.weight] * self._shared_heads
+            head_norm = _Norm(self._pair_up(torch.cat(gains)).view(-1, self._width), self._epsilon)
+        return _Block(
+            attention_norm=_Norm(layer.input_layernorm.weight, self._epsilon),
+            query_key_value=self._fuse([attention.q_proj, attention.k_proj, attention.v_proj]),
+            head_norm=head_norm,
+            attention_output=self._fuse([attention.o_proj]),
+            feed_norm=_Norm(layer.post_attention_layernorm.weight, self._epsilon),
+            gate_up=self._fuse([feed.gate_proj, feed.up_proj]),
+            down=self._fuse([feed.down_proj]),
+        )
+
+    def _pair_up(self, rows: Tensor) -> Tensor:
+        """Put side by side the two channels that rotate together, so that rotating is one complex product."""
+        return rows.unflatten(0, (-1, 2, self._width // 2)).transpose(1, 2).flatten(0, 2)
+
+    def _fuse(self, layers: list[WideLinear]) -> Product:
+        biases = [layer.bias for layer in layers if layer.bias is not None]
+        weight = torch.cat([layer.stored for layer in layers]) if len(layers) > 1 else layers[0].stored
+        for layer in layers:
+            layer.stored = torch.empty(0)
+        return self._packer(weight, torch.cat(biases) if biases else None)
+
+    def __call__(self, ids: Tensor, state: Any, keep: int) -> Tensor:
+        batch, count = ids.shape
+        past = state.get_seq_length() if state is not None else 0
+        positions = torch.arange(past, past + count, device=ids.device)
+        rotation = torch.polar(self._rotation_scale, positions[:, None, None] * self._frequencies)
+        mask = self._mask(positions, past) if count > 1 else None
+        heads, rotated, width = self._heads, self._heads + self._shared_heads, self._width
+        hidden = self._table[ids].float()
+        for index, block in enumerate(self._blocks):
+            mixed = block.query_key_value(block.attention_norm(hidden)).view(batch, count, -1, width)
+            turning = mixed.narrow(2, 0, rotated)
+            if block.head_norm:
+                turning.copy_(block.head_norm(turning))
+            turning.view(torch.complex64).mul_(rotation)
+            query, key, value = mixed.transpose(1, 2).split_with_sizes([heads, rotated - heads, rotated - heads], 1)
+            if state is not None:
+                key, value = state.layers[index].update(key, value)
+            # Heads that share keys are stacked as one longer query, so the keys are read once.
+            attended = functional.scaled_dot_product_attention(
+                query.reshape(batch, rotated - heads, -1, width), key, value, mask
+            )
+            if count > 1:
+                attended = attended.reshape(batch, heads, count, width).transpose(1, 2)
+            hidden += block.attention_output(attended.reshape(batch, count, -1))
+            gate, up = block.gate_up(block.feed_norm(hidden)).chunk(2, -1)
+            hidden += block.down(functional.silu(gate).mul_(up))
+        return self._head(self._final_norm(hidden[:, count - keep :]))
+
+    def _mask(self, positions: Tensor, past: int) -> Tensor:
+        future = torch.arange(past + len(positions), device=positions.device) > positions[:, None]
+        return torch.where(future, -torch.inf, 0.0).repeat(self._heads // self._shared_heads, 1)

@@ -1,0 +1,117 @@
+"""Feeds ids to a model and hands back logits, reusing what earlier work has already read."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from viz.backends.local.cache import Cache, CachePool, new_state
+from viz.errors import ModelError
+from viz.sampling import Logits
+
+# (ids [batch, count], state or None, how many of the last positions need logits) -> logits [batch, keep, vocabulary]
+Forward = Callable[[Tensor, Any, int], Tensor]
+
+# Small enough on a CPU that other visitors get their turn, and that logits take megabytes rather than gigabytes.
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 120, 512
+
+
+def general_forward(model: Any) -> Forward:
+    """The model's own forward pass, so that soft caps, scalings and other family traits all apply."""
+    accepted = inspect.signature(model.forward).parameters
+    # No row is ever padded on the left, and looking for padding would wait on the device.
+    model.base_model.warn_if_padding_and_no_attention_mask = lambda *_: None
+
+    def forward(ids: Tensor, state: Any, keep: int) -> Tensor:
+        options = {"cache": state, "use_cache": state is not None, "logits_to_keep": keep}
+        logits: Tensor = model(ids, **{name: value for name, value in options.items() if name in accepted}).logits
+        return logits[:, -keep:]
+
+    return forward
+
+
+@contextmanager
+def explaining_memory(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # Only CUDA has an exception type of its own for this.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "memory" in str(error).lower():
+            raise ModelError(f"Ran out of memory. {advice}") from error
+        raise
+
+
+class Network:
+    def __init__(self, forward: Forward, config: Any, device: torch.device, *, keeps_state: bool = True) -> None:
+        self.device = device
+        self.pool = CachePool(0)
+        self.keeps_state = keeps_state
+        self._forward = forward
+        self._config = config
+        self._turn = threading.Lock()
+        rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+        # Past this length, Phi-3's kind of model rotates every position differently, the earlier ones too.
+        self._rope_switch = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
+
+    @property
+    def chunk_length(self) -> int:
+        return _CPU_CHUNK if self.device.type == "cpu" else _ACCELERATOR_CHUNK
+
+    def new_cache(self) -> Cache:
+        return Cache(new_state(self._config) if self.keeps_state else None)
+
+    @contextmanager
+    def borrow(self, ids: Sequence[int], *, keep: bool = True) -> Iterator[Cache]:
+        """A cache that has read some start of `ids`. If `keep`, it joins the pool, unless the work failed."""
+        with explaining_memory("Use a shorter text, fewer replies at once, or a smaller model."):
+            cache = self.pool.take(ids) or self.new_cache()
+            try:
+                yield cache
+            except GeneratorExit:
+                self._give_back(cache)
+                raise
+            except Exception:
+                self.pool.clear()  # frees memory, in case that was the cause
+                raise
+            if keep:
+                self._give_back(cache)
+
+    def _give_back(self, cache: Cache) -> None:
+        if self.can_keep(len(cache.ids)):
+            self.pool.put(cache)
+
+    def can_keep(self, length: int) -> bool:
+        """Whether the state after `length` ids is still right once some of them are taken back."""
+        return self._rope_switch is None or length <= self._rope_switch
+
+    def feed(self, cache: Cache, rows: Sequence[Sequence[int]], keep: int = 1) -> Logits:
+        """Append ids to each row of `cache`. Returns logits [row, position, id] for the last `keep` positions."""
+        past = len(cache.ids)
+        for ids, new in zip(cache.rows, rows, strict=True):
+            ids += new
+        if cache.state is None:
+            rows = cache.rows
+        elif self.can_keep(past) != self.can_keep(len(cache.ids)):
+            cache.state, rows = new_state(self._config), cache.rows
+        return self.run(rows, cache.state, keep)
+
+    def run(self, rows: Sequence[Sequence[int]], state: Any, keep: int) -> Logits:
+        with self._turn, torch.inference_mode():
+            logits = self._forward(torch.tensor(rows, device=self.device), state, keep)
+            return logits.float().cpu().numpy()  # the step's one wait on the device
+
+    def read(self, cache: Cache, ids: Sequence[int], first: int) -> Iterator[Logits]:
+        """Feed `ids` in chunks, and yield each chunk's logits [position, id] from position `first` on."""
+        chunk = self.chunk_length if cache.state is not None else len(ids)
+        while (start := len(cache.ids)) < len(ids):
+            end = min(start + chunk, len(ids))
+            if self._rope_switch and start < self._rope_switch:
+                end = min(end, self._rope_switch)
+            wanted = end - max(start, first)
+            logits = self.feed(cache, [ids[start:end]], max(wanted, 1))[0]
+            yield logits if wanted > 0 else np.empty((0, 0), np.float32)

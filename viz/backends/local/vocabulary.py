@@ -1,0 +1,132 @@
+"""Between text and ids: each id's true bytes, and encoding that adds nothing unasked."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache, cached_property
+from typing import Any
+
+from tokenizers import Tokenizer
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from viz.backends.reply import Speller
+
+_BYTE_OF_CHARACTER = {character: byte for byte, character in bytes_to_unicode().items()}
+_BYTE_ENTRY = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self._added = {token_id: token.content for token_id, token in tokenizer.added_tokens_decoder.items()}
+        declared = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        self.control_tokens = declared | set(tokenizer.all_special_tokens)
+        self._backend = getattr(tokenizer, "backend_tokenizer", None)
+        self.is_byte_level = self._backend is not None and "ByteLevel" in repr(self._backend.decoder)
+        self.bytes_of = cache(self._bytes_of)
+        self.text_of = cache(self._text_of)
+
+    def _bytes_of(self, token_id: int) -> bytes:
+        if token_id in self._added:
+            return str(self._added[token_id]).encode()
+        entry = self.entry(token_id)
+        if entry is None:
+            return b""
+        if self.is_byte_level and all(character in _BYTE_OF_CHARACTER for character in entry):
+            return bytes(_BYTE_OF_CHARACTER[character] for character in entry)
+        if byte := _BYTE_ENTRY.fullmatch(entry):
+            return bytes.fromhex(byte[1])
+        # Decoded alone, a token would lose its leading space.
+        return str(self.tokenizer.convert_tokens_to_string(["a", entry]))[1:].encode()
+
+    def _text_of(self, token_id: int) -> str:
+        """The token's text on its own; empty if it isn't whole characters."""
+        try:
+            return self.bytes_of(token_id).decode()
+        except UnicodeDecodeError:
+            return ""
+
+    def entry(self, token_id: int) -> str | None:
+        """The vocabulary's own spelling; None for a padding row, which has a logit but no token."""
+        return self._entries.get(token_id)
+
+    @cached_property
+    def _entries(self) -> dict[int, str]:
+        return {token_id: entry for entry, token_id in self.tokenizer.get_vocab().items()}
+
+    def containing(self, text: str) -> list[int]:
+        wanted = text.casefold()
+        return [token_id for token_id in self._entries if wanted in self.text_of(token_id).casefold()]
+
+    def spell(self, ids: Iterable[int]) -> list[str]:
+        speller = Speller()
+        return [speller.spell(self.bytes_of(token_id)) for token_id in ids]
+
+    @cached_property
+    def opening(self) -> list[int]:
+        """What the tokenizer puts before a text of its own accord: usually a BOS token, or nothing."""
+        framed = self.tokenizer.encode("a")
+        return list(framed[: framed.index(self.encode("a")[0])])
+
+    def encode(self, text: str) -> list[int]:
+        """As the start of a text. Control tokens are honoured."""
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def encode_continuation(self, text: str, *, literal: bool = False) -> list[int]:
+        """With no space put in front. If `literal`, what looks like a control token stays plain text."""
+        if self._backend is None:
+            return list(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=literal))
+        if not literal and not self._adds_space:
+            return self.encode(text)
+        return list((self._literal if literal else self._spaceless).encode(text, add_special_tokens=False).ids)
+
+    def added_space(self, text: str, ids: Iterable[int]) -> bool:
+        """Whether `ids` start with a space that `text` didn't have, as SentencePiece's usually do."""
+        return _leading_spaces("".join(self.spell(ids))) > _leading_spaces(text)
+
+    @cached_property
+    def _adds_space(self) -> bool:
+        return self.added_space("a", self.encode("a"))
+
+    @cached_property
+    def _spaceless(self) -> Tokenizer:
+        return self._variant(without=set())
+
+    @cached_property
+    def _literal(self) -> Tokenizer:
+        return self._variant(without=self.control_tokens)
+
+    def _variant(self, without: set[str]) -> Tokenizer:
+        assert self._backend is not None
+        recipe = json.loads(self._backend.to_str())
+        for stage in ("normalizer", "pre_tokenizer"):
+            recipe[stage] = _without_leading_space(recipe[stage])
+        for token in recipe["added_tokens"]:
+            token["special"] = token["content"] in without
+        variant = Tokenizer.from_str(json.dumps(recipe | {"truncation": None, "padding": None}))
+        variant.encode_special_tokens = True
+        return variant
+
+    def losses(self, text: str, ids: Iterable[int]) -> list[str]:
+        """A note on the characters of `text` that the tokenizer dropped or changed, if there are any."""
+        lost = Counter(text) - Counter("".join(self.spell(ids)))
+        if not lost:
+            return []
+        named = ", ".join(f"U+{ord(character):04X} ({count}×)" for character, count in lost.most_common(8))
+        more = f" and {len(lost) - 8} more" if len(lost) > 8 else ""
+        return [f"The model didn't see these characters, which its tokenizer drops or replaces: {named}{more}."]
+
+
+def _leading_spaces(text: str) -> int:
+    return len(text) - len(text.lstrip(" "))
+
+
+def _without_leading_space(stage: Any) -> Any:
+    """A normaliser or pre-tokeniser, in tokenizers' JSON form, with each way of adding a space switched off."""
+    if isinstance(stage, list):
+        return [_without_leading_space(part) for part in stage]
+    if not isinstance(stage, dict):
+        return stage
+    off = {"prepend": "", "prepend_scheme": "never", "add_prefix_space": False}
+    return {key: off[key] if key in off else _without_leading_space(value) for key, value in stage.items()}
