@@ -1,0 +1,28 @@
+"""Prints the benchmark table as Markdown."""
+
+import argparse
+import os
+from importlib import import_module
+
+GROUPS = {
+    "decode": "engine",
+    "llama_cpp": "engine",
+    "fused": "engine",
+    "drafts": "engine",
+    "reuse": "engine",
+    "batch": "engine",
+    "score": "engine",
+    "memory": "memory",
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(GROUPS)} (default: all)")
+    chosen = parser.parse_args().groups or list(GROUPS)
+    if unknown := set(chosen) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+    print("| Work | Tokenhue | Baseline | Ratio | Must; aim |\n|---|--:|--:|--:|---|", flush=True)
+    for group in chosen:
+        for row in getattr(import_module(f"benchmarks.{GROUPS[group]}"), group)():
+            print(row, flush=True)

@@ -1,0 +1,47 @@
+"""The usual ways of getting the same numbers from transformers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, LogitsProcessor
+
+from viz.backends.local.windows import windows
+
+
+class Recorder(LogitsProcessor):
+    def __init__(self) -> None:
+        self.steps: list[tuple[list[int], list[float], float]] = []
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        probabilities = scores[0].float().softmax(-1)
+        top = probabilities.topk(5)
+        self.steps.append((top.indices.tolist(), top.values.tolist(), torch.special.entr(probabilities).sum().item()))
+        return scores
+
+
+def load(name: str, **options: Any) -> Any:
+    return AutoModelForCausalLM.from_pretrained(name, **options)
+
+
+def generate(model: Any, ids: Sequence[int], count: int, *, greedy: bool = False) -> None:
+    """Exactly `count` tokens, with the top 5 and the entropy of each step recorded."""
+    inputs = torch.tensor([ids])
+    sampling = {} if greedy else {"temperature": 0.7, "top_p": 0.9}  # and transformers' default top-k of 50
+    model.generate(
+        inputs,
+        attention_mask=torch.ones_like(inputs),
+        min_new_tokens=count,
+        max_new_tokens=count,
+        do_sample=not greedy,
+        logits_processor=[Recorder()],
+        pad_token_id=0,
+        **sampling,
+    )
+
+
+@torch.inference_mode()
+def score(model: Any, ids: list[int]) -> None:
+    for window in windows(1, len(ids), model.config.max_position_embeddings):
+        inputs = torch.tensor([ids[window.start : window.end - 1]])
+        model(inputs, use_cache=False, logits_to_keep=window.end - window.first).logits.softmax(-1).topk(5)

@@ -1,0 +1,45 @@
+"""Peak memory of a fresh process that loads a model and uses it."""
+
+import multiprocessing
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import viz
+from benchmarks.harness import DEFAULT, GPT2, PROSE, STORY, Row
+
+
+def _ours() -> None:
+    viz.load(DEFAULT, device="cpu").generate(STORY, max_tokens=32)
+
+
+def _float32() -> None:
+    from benchmarks import baselines
+
+    baselines.generate(baselines.load(DEFAULT, dtype="float32"), range(40), 32)
+
+
+def _score(characters: int) -> None:
+    viz.load(GPT2, device="cpu").score(PROSE[:characters])
+
+
+def _peak_after(work: Callable[[], None]) -> float:
+    work()
+    # Linux's figure for this program alone; getrusage would count the parent's peak too.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert peak
+    return int(peak[1]) * 1024 / 1e9
+
+
+def _in_fresh_process(work: Callable[[], None]) -> float:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_peak_after, work).result()
+
+
+def memory() -> Iterator[Row]:
+    ours, theirs = map(_in_fresh_process, (_ours, _float32))
+    yield Row("peak memory, default model", ours, theirs, "GB", "under 1x; 0.65x", is_cost=True)
+    long, brief = (_in_fresh_process(partial(_score, characters)) for characters in (45_000, 4_500))
+    yield Row("peak memory, scoring 45,000 characters against 4,500", long, brief, "GB", "about 1x", is_cost=True)
