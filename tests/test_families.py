@@ -30,7 +30,7 @@ def test_generated_reused_batched_and_scored(family, tmp_path):
     # Past a certain length, Phi-3 changes how it sees earlier positions too.
     errors = {name: worst_error(trace, plain, stepwise=family == "phi3") for name, trace in traces.items()}
     assert max(errors.values()) < TOLERANCE, errors
-    assert model.network.keeps_state == (family != "rwkv")
+    assert model.network.memory == {"mamba": "steps", "rwkv": "none"}.get(family, "chunks")
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3"])

@@ -18,6 +18,10 @@ class ModelError(TokenhueError):
     """A model can't be loaded or run."""
 
 
+class TooLargeError(ModelError):
+    """A model doesn't fit in the memory that is free."""
+
+
 class StoreError(TokenhueError):
     """Saved conversations can't be read or written."""
 

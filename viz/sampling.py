@@ -31,16 +31,21 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    max_tokens: int = Field(256, ge=0, le=1_000_000)
-    temperature: float = Field(1.0, ge=0, le=100)
-    top_k: int = Field(0, ge=0)
-    top_p: float = Field(1.0, gt=0, le=1)
+    max_tokens: int = Field(default=256, ge=0, le=1_000_000)
+    temperature: float = Field(default=1.0, ge=0, le=100)
+    top_k: int = Field(default=0, ge=0)
+    top_p: float = Field(default=1.0, gt=0, le=1)
     strict_top_p: bool = False
-    min_p: float = Field(0.0, ge=0, le=1)
-    repetition_penalty: float = Field(1.0, ge=0.01, le=100)
-    seed: int | None = Field(None, ge=0, le=MAX_SEED)
+    min_p: float = Field(default=0.0, ge=0, le=1)
+    repetition_penalty: float = Field(default=1.0, ge=0.01, le=100)
+    seed: int | None = Field(default=None, ge=0, le=MAX_SEED)
     stop: _StopStrings = ()
     alternatives: Alternatives = 5
+
+    def samples_like(self, other: "Settings") -> bool:
+        """Whether both make the same distribution of the same logits."""
+        beside_the_point = {"max_tokens", "seed", "stop", "alternatives"}
+        return self.model_dump(exclude=beside_the_point) == other.model_dump(exclude=beside_the_point)
 
     @classmethod
     def checked(cls, options: dict[str, Any]) -> "Settings":

@@ -69,6 +69,19 @@ class Token(Candidate):
         return None if self.entropy is None else math.exp(self.entropy)
 
 
+def pieces_ending_at(tokens: Sequence[Token], index: int) -> Sequence[Token]:
+    """The token at `index`, after the textless ones before it if it completes the character that they began."""
+    first = index
+    while first and tokens[index].text and not tokens[first - 1].text:
+        first -= 1
+    return tokens[first : index + 1]
+
+
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
+
+
 @dataclass(frozen=True, slots=True)
 class Summary:
     """Statistics over the tokens that have a probability; `unscored` counts the others."""
@@ -159,6 +172,17 @@ class Trace:
             raise InputError(f"This trace has format version {version}. Upgrade Tokenhue to open it.")
         with explaining_invalid("This trace is damaged"):
             return _trace_reader().validate_python(data)
+
+    def to_html(self) -> str:
+        """A self-contained page."""
+        from viz.render import page, passage
+
+        return page.document(self.model, passage.passage(self))
+
+    def _repr_html_(self) -> str:
+        from viz.render import page, passage
+
+        return page.notebook_cell(passage.passage(self))
 
     def __repr__(self) -> str:
         return f"Trace({self.text[:60]!r}, tokens={len(self.tokens)}, model={self.model!r})"

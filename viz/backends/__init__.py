@@ -15,7 +15,7 @@ def load(
 ) -> Model:
     """Load a causal language model by hub id or from a folder."""
     if progress:
-        progress("Starting", None)
+        progress("starting", None)
     from viz.backends.local.loading import load_local  # brings in torch, which takes seconds
 
     return load_local(fspath(name), device, dtype, revision, progress)

@@ -54,6 +54,10 @@ class Model(ABC):
         """The full distribution from which `trace.tokens[index]` came; one past the end gives the next step's."""
         return run_to_end(self.start_inspecting(trace, index))
 
+    def gave(self, trace: Trace) -> bool:
+        """Whether the trace's numbers are this very model's."""
+        return (trace.model, trace.revision, trace.arithmetic) == (self.name, self.revision, self.arithmetic)
+
     def start(self, prompt: Prompt, count: int = 1, *, prefix: Prefix = (), **options: Any) -> Generation:
         """Check the request and return its work, not yet begun."""
         settings = Settings.checked(options)

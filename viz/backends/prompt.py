@@ -1,5 +1,6 @@
 """What a caller may give as a prompt, and its checked form."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -42,6 +43,15 @@ _MESSAGES = TypeAdapter[list[Message]](Annotated[list[Message], Field(min_length
 def check_messages(messages: object) -> list[Message]:
     with explaining_invalid('Expected a list of {"role", "content"} messages'):
         return _MESSAGES.validate_python(messages)
+
+
+def parse_messages(text: str) -> list[Message]:
+    """A JSON list of messages, or a whole request body that holds one."""
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"This isn't valid JSON: {error}.") from None
+    return check_messages(data.get("messages") if isinstance(data, dict) else data)
 
 
 def check_prompt(prompt: Prompt) -> str | list[Message] | tuple[int, ...]:

@@ -61,6 +61,13 @@ class Step:
     def top(self, count: int) -> tuple[Candidate, ...]:
         return tuple(map(self.candidate, likeliest(self.logits, count).tolist()))
 
+    def tail_logprob(self, listed: Sequence[Candidate]) -> float | None:
+        """Of all the other tokens together. It is summed, as one minus the listed would round to nothing."""
+        others = np.delete(self.logits, [candidate.id for candidate in listed if candidate.id is not None])
+        return (
+            float(np.logaddexp.reduce(others, dtype=np.float64)) - self._peak - self._log_total if len(others) else None
+        )
+
     def search(self, text: str, count: int = 10) -> tuple[Candidate, ...]:
         """Tokens that contain `text`, in any case: those that are just that word first, then the likeliest."""
         wanted = text.strip().casefold()

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
+from viz.trace import shared_length
+
 _SPARE_POSITIONS = 256
 
 
@@ -134,11 +136,6 @@ def _tensor_bytes(nest: Any) -> int:
         return {address: size for part in parts for address, size in storages(part).items()}
 
     return sum(storages(nest).values())
-
-
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    differing = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second)))
 
 
 class CachePool:

@@ -35,7 +35,7 @@ class Checkpoint:
     def find(name: str, revision: str | None = None) -> "Checkpoint":
         if name and (folder := Path(name).expanduser()).is_dir():
             return Checkpoint(name, folder, None)
-        folder = _download(name, revision, _SMALL_FILES, None)
+        folder = _download(name, revision, _SMALL_FILES, lambda stage, share: None)
         return Checkpoint(name, folder, folder.name)
 
     def base_of_adapter(self) -> "Checkpoint | None":
@@ -111,7 +111,7 @@ def _download(name: str, revision: str | None, patterns: list[str], progress: Pr
 
 
 def _reporting_to(progress: Progress) -> type[Any]:
-    class Bar(tqdm):  # type: ignore[type-arg]
+    class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, **options: Any) -> None:
             self._counts_bytes = options.get("unit") == "B"
             super().__init__(*args, **options | {"disable": True})
@@ -119,7 +119,7 @@ def _reporting_to(progress: Progress) -> type[Any]:
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0
             if self._counts_bytes and self.total:
-                progress(f"Downloading {self.total / 1e6:,.0f} MB", min(self.n / self.total, 1))
+                progress(f"downloading {self.total / 1e6:,.0f} MB", min(self.n / self.total, 1))
 
     return Bar
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import cast
 
 from viz.backends.local.cache import Cache
 from viz.backends.local.drafts import Drafter
@@ -48,7 +49,7 @@ class Decoder:
                 yield
         for reply in replies:
             self._close_if_full(reply, len(ids))
-        return logits
+        return cast(Logits, chunk[-1])
 
     def _draw(self, reply: Reply, history: list[int], logits: Logits) -> int:
         settings = reply.settings
@@ -70,7 +71,7 @@ class Decoder:
     def _draw_one(self, cache: Cache, reply: Reply, logits: Logits) -> Turns:
         """Every token is drawn from the model's own logits; a draft only decides which are worked out early."""
         ids, drafter = list(cache.ids), Drafter()
-        may_draft = self.use_drafts and cache.state is not None and cache.can_rewind
+        may_draft = self.use_drafts and self.network.memory == "chunks" and cache.can_rewind
         ids.append(self._draw(reply, ids, logits))
         while not reply.finish:
             yield

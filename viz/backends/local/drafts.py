@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-# Tokens matched: tokens guessed. The longer the match, the likelier it is to go on; and a row or two cost next to nothing.
+# Tokens matched: tokens guessed. The longer the match, the likelier it is to go on; one guess is almost free.
 _GUESS_LENGTHS = {8: 23, 4: 7, 2: 3, 1: 1}
 
 

@@ -32,7 +32,8 @@ class _Norm:
         self._floor = weight.new_tensor((epsilon * width) ** 0.5)
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return (inputs * self._gain).div_(torch.linalg.vector_norm(inputs, 2, -1, True).hypot_(self._floor))
+        length: Tensor = torch.linalg.vector_norm(inputs, 2, -1, True)
+        return (inputs * self._gain).div_(length.hypot_(self._floor))
 
 
 @dataclass(slots=True)
@@ -83,7 +84,7 @@ class FusedLlama:
 
     def _pair_up(self, rows: Tensor) -> Tensor:
         """Put side by side the two channels that rotate together, so that rotating is one complex product."""
-        return rows.unflatten(0, (-1, 2, self._width // 2)).transpose(1, 2).flatten(0, 2)
+        return torch.unflatten(rows, 0, (-1, 2, self._width // 2)).transpose(1, 2).flatten(0, 2)
 
     def _fuse(self, layers: list[WideLinear]) -> Product:
         biases = [layer.bias for layer in layers if layer.bias is not None]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from transformers import AutoTokenizer
@@ -16,7 +16,7 @@ from viz.backends.local.checkpoint import Checkpoint, not_causal
 from viz.backends.local.decoding import Decoder
 from viz.backends.local.llama import FusedLlama, has_llama_layout
 from viz.backends.local.model import LocalModel
-from viz.backends.local.network import Forward, Network, explaining_memory, general_forward
+from viz.backends.local.network import Forward, Memory, Network, explaining_memory, general_forward
 from viz.backends.local.placement import Placement, candidate_devices, free_memory, place
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.local.weights import read_model
@@ -46,7 +46,7 @@ def load_local(name: str, device: str, dtype: str, revision: str | None, progres
         for source in {base, checkpoint}:
             source.fetch_weights(progress)
         if progress:
-            progress("Loading", None)
+            progress("loading", None)
         probe = (vocabulary.encode(_PROBE) * _PROBE_LENGTH)[:_PROBE_LENGTH]
         with _quiet_transformers():
             network, logit_count = _checked_network(
@@ -94,9 +94,9 @@ def _checked_network(name: str, read: Callable[[], Any], placement: Placement, p
         if forward is None:
             continue
         model = None  # building a form uses the weights up
-        for keeps_state in (True, False):
-            network = Network(forward, config, placement.device, keeps_state=keeps_state)
-            if (keeps_state or form is forms[-1]) and _agrees(network, probe, expected, tolerance):
+        for memory in get_args(Memory):
+            network = Network(forward, config, placement.device, memory)
+            if (memory != "none" or form is forms[-1]) and _agrees(network, probe, expected, tolerance):
                 return network, expected.shape[-1]
         del forward, network
     raise not_causal(name)

@@ -4,7 +4,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -16,6 +16,9 @@ from viz.sampling import Logits
 
 # (ids [batch, count], state or None, how many of the last positions need logits) -> logits [batch, keep, vocabulary]
 Forward = Callable[[Tensor, Any, int], Tensor]
+
+# What a model's state can take in once it has some: any number of ids, one at a time (Mamba), or it keeps none.
+Memory = Literal["chunks", "steps", "none"]
 
 # Small enough on a CPU that other visitors get their turn, and that logits take megabytes rather than gigabytes.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 120, 512
@@ -47,10 +50,10 @@ def explaining_memory(advice: str) -> Iterator[None]:
 
 
 class Network:
-    def __init__(self, forward: Forward, config: Any, device: torch.device, *, keeps_state: bool = True) -> None:
+    def __init__(self, forward: Forward, config: Any, device: torch.device, memory: Memory = "chunks") -> None:
         self.device = device
         self.pool = CachePool(0)
-        self.keeps_state = keeps_state
+        self.memory = memory
         self._forward = forward
         self._config = config
         self._turn = threading.Lock()
@@ -63,7 +66,7 @@ class Network:
         return _CPU_CHUNK if self.device.type == "cpu" else _ACCELERATOR_CHUNK
 
     def new_cache(self) -> Cache:
-        return Cache(new_state(self._config) if self.keeps_state else None)
+        return Cache(new_state(self._config) if self.memory != "none" else None)
 
     @contextmanager
     def borrow(self, ids: Sequence[int], *, keep: bool = True) -> Iterator[Cache]:
@@ -96,7 +99,7 @@ class Network:
             ids += new
         if cache.state is None:
             rows = cache.rows
-        elif self.can_keep(past) != self.can_keep(len(cache.ids)):
+        elif self.can_keep(past) != self.can_keep(len(cache.ids)) or (self.memory == "steps" and len(rows[0]) > 1):
             cache.state, rows = new_state(self._config), cache.rows
         return self.run(rows, cache.state, keep)
 
@@ -107,7 +110,7 @@ class Network:
 
     def read(self, cache: Cache, ids: Sequence[int], first: int) -> Iterator[Logits]:
         """Feed `ids` in chunks, and yield each chunk's logits [position, id] from position `first` on."""
-        chunk = self.chunk_length if cache.state is not None else len(ids)
+        chunk = self.chunk_length if self.memory == "chunks" else len(ids)
         while (start := len(cache.ids)) < len(ids):
             end = min(start + chunk, len(ids))
             if self._rope_switch and start < self._rope_switch:

@@ -8,7 +8,7 @@ import torch
 
 from viz.backends.local import layers
 from viz.backends.local.checkpoint import Checkpoint
-from viz.errors import InputError, ModelError, first_line
+from viz.errors import InputError, TooLargeError, first_line
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _HEADROOM = 1.15  # for the cache and the activations
@@ -61,8 +61,8 @@ def place(checkpoint: Checkpoint, devices: list[torch.device], dtype: str, *, ha
     choices = [DTYPES[dtype]] if dtype != "auto" else [torch.float32, *([half] if half else [])]
     if quantisation and dtype == "auto":
         choices = choices[-1:]
-    count = checkpoint.skeleton.num_parameters()
-    head = config.get_text_config().vocab_size * checkpoint.skeleton.get_input_embeddings().weight.shape[1]
+    count: int = checkpoint.skeleton.num_parameters()
+    head: int = config.get_text_config().vocab_size * checkpoint.skeleton.get_input_embeddings().weight.shape[1]
 
     def need(device: torch.device, arithmetic: torch.dtype) -> float:
         if quantisation:
@@ -81,9 +81,9 @@ def place(checkpoint: Checkpoint, devices: list[torch.device], dtype: str, *, ha
     ways = ["a smaller model", "an already quantised checkpoint (4-bit takes about a quarter)"]
     if choices == [torch.float32]:
         ways.append("--dtype bfloat16")
-    raise ModelError(
-        f"{checkpoint.name} has {count / 1e9:.1f} billion parameters and needs about {least / 1e9:.1f} GB, but what is free is "
-        f"{free}. Try {', '.join(ways)}, or another --device."
+    raise TooLargeError(
+        f"{checkpoint.name} has {count / 1e9:.1f} billion parameters and needs about {least / 1e9:.1f} GB, "
+        f"but what is free is {free}. Try {', '.join(ways)}, or another --device."
     )
 
 
