@@ -1,0 +1,19 @@
+/** Makes an element. Strings among the children become text, never markup. */
+export function make(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value != null) element.setAttribute(name, value);
+  }
+  element.append(...children.filter((child) => child !== false && child != null));
+  return element;
+}
+
+/** Calls `handle(match, event)` for events on descendants of `root` that match `selector`. */
+export function delegate(root, type, selector, handle) {
+  root.addEventListener(type, (event) => {
+    const match = event.target.closest?.(selector);
+    if (match) handle(match, event);
+  });
+}
+
+export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));

@@ -1,0 +1,106 @@
+import { clamp, make } from "./dom.js";
+
+const MARGIN = 6;
+// Until the pointer has rested this long, it passes through the dropdown to the tokens beneath.
+const SETTLE_MS = 250;
+
+/** The page's one dropdown. As a popover it lies above everything, so nothing can clip it. */
+export class Dropdown {
+  #settling;
+
+  constructor(root) {
+    this.element = make("div", { id: "tokenhue-dropdown", class: "dropdown", role: "tooltip", popover: "manual" });
+    root.append(this.element);
+  }
+
+  show(passage, index, anchor, { canBranch, canInspect, passThrough }) {
+    const token = passage.token(index);
+    const pieces = passage.pieces(index);
+    this.element.replaceChildren(
+      ...[
+        pieces.length > 1 && pieceButtons(passage, pieces, index),
+        token.remark && make("p", { class: "remark" }, token.remark),
+        token.top.length || token.bits !== null ? candidates(token, canBranch) : unscored(token),
+        token.forced && make("p", { class: "hint" }, "You chose this token. Its numbers are still the model's."),
+        canInspect && footer(canBranch),
+      ].filter(Boolean),
+    );
+    this.element.togglePopover(true);
+    this.place(anchor);
+    clearTimeout(this.#settling);
+    this.element.classList.toggle("settling", passThrough);
+    this.#settling = setTimeout(() => this.element.classList.remove("settling"), SETTLE_MS);
+  }
+
+  hide() {
+    this.element.togglePopover(false);
+  }
+
+  /** Touching the token, below it or else above, and wholly on screen. */
+  place(anchor) {
+    const { clientWidth } = document.documentElement;
+    const lines = [...anchor.getClientRects()];
+    const token = lines.find((line) => line.width) ?? lines[0] ?? anchor.getBoundingClientRect();
+    const below = innerHeight - token.bottom - MARGIN;
+    const above = token.top - MARGIN;
+    const { style } = this.element;
+    style.maxHeight = `${clamp(Math.max(below, above), 120, innerHeight - 2 * MARGIN)}px`;
+    const { width, height } = this.element.getBoundingClientRect();
+    const top = height <= below || below > above ? token.bottom : token.top - height;
+    style.left = `${clamp(token.left - 16, MARGIN, clientWidth - width - MARGIN)}px`;
+    style.top = `${clamp(top, MARGIN, innerHeight - height - MARGIN)}px`;
+  }
+}
+
+function candidates(token, canBranch) {
+  const rows = token.top.includes(token.chosen) ? token.top : [...token.top, token.chosen];
+  const hasSampler = rows.some((row) => row.sampled);
+  const head = ["Token", "Probability", hasSampler && "Sampled"].filter(Boolean);
+
+  const line = (row) => {
+    const isChosen = row === token.chosen;
+    const rank = !token.top.includes(row) && token.rank && make("small", {}, `rank ${token.rank.toLocaleString("en")}`);
+    return make(
+      "tr",
+      {
+        class: `hue-probability${isChosen ? " is-chosen" : ""}`,
+        style: `--p:${Number(row.probability)}`,
+        "aria-current": isChosen && "true",
+        "data-row": canBranch && rows.indexOf(row),
+      },
+      make("td", {}, make("code", {}, row.label), rank, make("i", { class: "bar" })),
+      make("td", {}, row.probability),
+      hasSampler && make("td", { class: row.sampled.startsWith("cut") && "cut" }, row.sampled),
+    );
+  };
+
+  const perplexity = make(
+    "tr",
+    { class: "hue-perplexity", style: `--x:${token.torn}` },
+    make("th", { scope: "row" }, "Perplexity"),
+    make("td", {}, token.perplexity),
+    hasSampler && make("td"),
+  );
+  return make(
+    "table",
+    {},
+    make("thead", {}, make("tr", {}, ...head.map((name) => make("th", {}, name)))),
+    make("tbody", {}, ...rows.map(line)),
+    make("tfoot", {}, perplexity),
+  );
+}
+
+function unscored(token) {
+  return make("p", { class: "hint" }, make("code", {}, token.chosen.label), " has no probability: it wasn't scored.");
+}
+
+function pieceButtons(passage, pieces, current) {
+  const button = (index) =>
+    make("button", { "data-piece": index, "aria-pressed": `${index === current}` }, passage.token(index).chosen.label);
+  return make("p", { class: "pieces" }, `${pieces.length} pieces:`, ...pieces.map(button));
+}
+
+function footer(canBranch) {
+  const hint = make("span", {}, canBranch ? "Click a row to branch" : "");
+  return make("p", { class: "hint footer" }, hint, make("button", { "data-inspect": "" }, "Inspect"));
+}

@@ -1,0 +1,241 @@
+import { clamp, delegate } from "./dom.js";
+import { Dropdown } from "./dropdown.js";
+import { Passage } from "./passage.js";
+import { Plot } from "./plot.js";
+
+const LINGER_MS = 180;
+
+/**
+ * Brings the passages under `root` to life: the toolbar, and the dropdown by mouse, touch and keyboard.
+ * The app adds `actions`: canBranch(passage), branch(passage, index, row) and inspect(passage, index).
+ */
+export class Viewer {
+  /** The token whose dropdown is open: { passage, index, anchor, isHover }. */
+  current = null;
+  #leaving;
+  #isQuiet = false;
+
+  constructor(root, actions = null) {
+    this.root = root;
+    this.actions = actions;
+    this.toolbar = root.querySelector(".toolbar");
+    this.dropdown = new Dropdown(root);
+    this.toolbar.addEventListener("input", () => this.applyToolbar());
+    this.applyToolbar();
+    this.#listenToPointer();
+    this.#listenToKeys();
+    this.#listenToSummaries();
+    for (const target of new Set([window, root])) target.addEventListener("scroll", () => this.refresh(), true);
+    addEventListener("resize", () => this.refresh());
+  }
+
+  applyToolbar(scale = this.toolbar.elements.scale.value) {
+    const { safe, steepness, dropdown } = this.toolbar.elements;
+    Object.assign(this.root.dataset, { scale, palette: safe.checked ? "safe" : "standard" });
+    this.root.style.setProperty("--steepness", steepness.value);
+    for (const legend of this.toolbar.querySelectorAll(".legend")) legend.hidden = legend.dataset.for !== scale;
+    this.isEnabled = dropdown.checked;
+    if (!this.isEnabled) this.close();
+  }
+
+  /** `at` is the element to open at, if the pointer is on one; otherwise the token is scrolled into view. */
+  open(passage, index, { at = null, isHover = false } = {}) {
+    this.#unmark();
+    const anchor = at ?? passage.element(index);
+    if (!at) {
+      anchor.closest("details")?.setAttribute("open", "");
+      anchor.scrollIntoView({ block: "nearest" });
+    }
+    const marked = anchor.matches(".tok") ? anchor : passage.element(index);
+    this.current = { passage, index, anchor, marked, isHover };
+    passage.cursor = index;
+    passage.plot?.mark(index);
+    marked.classList.add("current");
+    if (!this.isEnabled) return;
+    passage.body.setAttribute("aria-describedby", this.dropdown.element.id);
+    this.dropdown.element.setAttribute("aria-live", isHover ? "off" : "polite");
+    this.dropdown.show(passage, index, anchor, {
+      canInspect: Boolean(this.actions && passage.key),
+      canBranch: Boolean(this.actions?.canBranch(passage)),
+      passThrough: isHover,
+    });
+  }
+
+  close() {
+    this.#unmark();
+    this.current = null;
+    this.dropdown.hide();
+  }
+
+  #unmark() {
+    clearTimeout(this.#leaving);
+    this.current?.marked.classList.remove("current");
+    this.current?.passage.plot?.mark(null);
+    this.current?.passage.body.removeAttribute("aria-describedby");
+  }
+
+  /** Follows the open token after scrolling, or after its element was replaced. */
+  refresh() {
+    if (!this.current) return;
+    const { passage, index, anchor, isHover } = this.current;
+    if (anchor.isConnected) {
+      const { top, bottom } = anchor.getBoundingClientRect();
+      return bottom < 0 || top > innerHeight ? this.close() : this.dropdown.place(anchor);
+    }
+    const successor = this.passage(passage.key);
+    if (successor?.records[index]) this.open(successor, index, { at: successor.element(index), isHover });
+    else this.close();
+  }
+
+  /** Focus that the page moves by itself doesn't open the dropdown. */
+  focusQuietly(element) {
+    this.#isQuiet = true;
+    element?.focus({ preventScroll: true });
+    this.#isQuiet = false;
+  }
+
+  passage(key) {
+    const element = document.getElementById(key);
+    return element && Passage.of(element);
+  }
+
+  #listenToPointer() {
+    // Not pointerover: that also fires when text scrolls under a resting pointer, and would fight the keyboard.
+    this.root.addEventListener("pointermove", (event) => {
+      if (event.pointerType === "touch" || !this.isEnabled) return;
+      const token = event.target.closest(".tok");
+      if (token && !event.buttons) {
+        clearTimeout(this.#leaving);
+        if (token !== this.current?.anchor) this.#openAt(token, true);
+      } else if (this.dropdown.element.contains(event.target)) {
+        clearTimeout(this.#leaving);
+      } else if (event.target.matches(".plot canvas")) {
+        const passage = Passage.of(event.target);
+        const index = passage.plot.indexAt(event.clientX);
+        passage.plot.mark(index);
+        this.open(passage, index, { at: passage.plot.marker, isHover: true });
+      } else {
+        this.#leave();
+      }
+    });
+    this.root.addEventListener("pointerleave", () => this.#leave());
+    this.root.addEventListener("pointerdown", (event) => {
+      this.wasTouched = event.pointerType === "touch";
+      if (!event.target.closest(".tok, .dropdown")) this.close();
+      for (const menu of this.root.querySelectorAll(".menu[open]")) menu.open = menu.contains(event.target);
+    });
+    delegate(this.root, "click", ".tok", (token, event) => {
+      if (!this.isEnabled || !getSelection().isCollapsed) return;
+      if (this.wasTouched) {
+        if (token !== this.current?.anchor) event.preventDefault(); // in a link, the second tap follows it
+        this.#openAt(token, false);
+      } else if (!token.closest("a")) {
+        this.actions?.inspect(Passage.of(token), Number(token.dataset.i));
+      }
+    });
+    delegate(this.dropdown.element, "click", "[data-row]", (row) => this.#branch(Number(row.dataset.row)));
+    delegate(this.dropdown.element, "click", "[data-inspect]", () => this.#inspect());
+    delegate(this.dropdown.element, "click", "[data-piece]", (button) => {
+      this.open(this.current.passage, Number(button.dataset.piece), { at: this.current.anchor });
+    });
+    delegate(this.root, "click", ".rich a", (link) => Object.assign(link, { target: "_blank", rel: "noreferrer" }));
+  }
+
+  #openAt(token, isHover) {
+    this.open(Passage.of(token), Number(token.dataset.i), { at: token, isHover });
+  }
+
+  #leave() {
+    if (!this.current?.isHover) return;
+    clearTimeout(this.#leaving);
+    this.#leaving = setTimeout(() => this.close(), LINGER_MS);
+  }
+
+  #branch(place) {
+    const { passage, index } = this.current;
+    const { top, chosen } = passage.token(index);
+    const row = place === top.length ? chosen : top[place];
+    if (!row || !this.actions?.canBranch(passage)) return;
+    this.close();
+    this.actions.branch(passage, index, row);
+  }
+
+  #inspect(options) {
+    const { passage, index } = this.current;
+    this.close();
+    this.actions?.inspect(passage, index, options);
+  }
+
+  #listenToKeys() {
+    document.addEventListener("keydown", (event) => {
+      if (event.key !== "Escape") return;
+      const menu = this.root.querySelector(".menu[open]");
+      if (this.current || menu) event.preventDefault();
+      if (menu) menu.open = false;
+      this.close();
+    });
+    delegate(this.root, "focusin", ".body:focus-visible", (body) => {
+      if (!this.isEnabled || this.#isQuiet) return;
+      const passage = Passage.of(body);
+      if (passage.records.length) this.open(passage, passage.cursor ?? 0);
+    });
+    delegate(this.root, "focusout", ".body", (_, event) => {
+      if (event.relatedTarget && !this.dropdown.element.contains(event.relatedTarget)) this.close();
+    });
+    delegate(this.root, "keydown", ".body", (body, event) => {
+      if (event.target !== body || event.ctrlKey || event.metaKey || event.altKey || !this.isEnabled) return;
+      const passage = Passage.of(body);
+      const target = this.#moved(passage, event.key);
+      if (target !== undefined && passage.records.length) this.open(passage, clamp(target, 0, passage.records.length - 1));
+      else if (this.current && event.key === "Enter") this.#inspect({ focus: true });
+      else if (this.current && /^[1-9]$/.test(event.key)) this.#branch(event.key - 1);
+      else return;
+      event.preventDefault();
+    });
+  }
+
+  #moved(passage, key) {
+    const index = passage.cursor ?? -1;
+    if (key === "ArrowUp" || key === "ArrowDown") return onNextLine(passage, Math.max(index, 0), key === "ArrowUp" ? -1 : 1);
+    return { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: Infinity }[key];
+  }
+
+  #listenToSummaries() {
+    delegate(this.root, "click", "[data-unsure]", (button) => {
+      const passage = Passage.of(button);
+      const order = passage.leastSureFirst();
+      passage.unsurePlace = clamp((passage.unsurePlace ?? -1) + Number(button.dataset.unsure), 0, order.length - 1);
+      if (order.length) this.open(passage, order[passage.unsurePlace]);
+    });
+    delegate(this.root, "click", "[data-goto]", (button) => this.open(Passage.of(button), Number(button.dataset.goto)));
+    delegate(this.root, "click", ".plot canvas", (canvas, event) => {
+      const passage = Passage.of(canvas);
+      this.open(passage, passage.plot.indexAt(event.clientX));
+    });
+    delegate(this.root, "click", "[data-statistics]", (button) => {
+      const passage = Passage.of(button);
+      const statistics = passage.root.querySelector(".statistics");
+      statistics.hidden = !statistics.hidden;
+      button.setAttribute("aria-expanded", !statistics.hidden);
+      passage.plot ??= new Plot(statistics.querySelector(".plot"), passage);
+    });
+  }
+}
+
+/** The token straight above (direction -1) or below (1) the one at `index`. */
+function onNextLine(passage, index, direction) {
+  const box = (at) => passage.element(at).getClientRects()[0] ?? passage.body.getBoundingClientRect();
+  const from = box(index);
+  let best = index;
+  let lineTop = null;
+  for (let at = index + direction; passage.records[at]; at += direction) {
+    const { top, left } = box(at);
+    if (Math.abs(top - (lineTop ?? from.top)) > from.height / 2) {
+      if (lineTop !== null) break;
+      [lineTop, best] = [top, at];
+    } else if (lineTop !== null && Math.abs(left - from.left) < Math.abs(box(best).left - from.left)) {
+      best = at;
+    }
+  }
+  return best;
+}

@@ -1,0 +1,31 @@
+"""Where the templates and static files are, and how templates are filled."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from viz.render import formats
+
+_PACKAGE = Path(__file__).parents[1]
+_ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent  # a wheel has them inside the package
+STATIC = _ROOT / "static"
+
+_environment = Environment(
+    loader=FileSystemLoader(_ROOT / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+_environment.filters.update(
+    label=formats.label, number=formats.number, percent=formats.percent, sampled=formats.sampled
+)
+_environment.globals.update(FINISHES=formats.FINISHES, STAGES=formats.STAGES)
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_environment.get_template(template).render(values))

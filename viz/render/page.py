@@ -1,0 +1,50 @@
+"""Self-contained HTML, for a file or a notebook cell, from the same static files that the app serves."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from functools import cache
+
+from markupsafe import Markup
+
+from viz.render.assets import STATIC, render
+from viz.render.scales import DEFAULT_STEEPNESS, SCALES, css_channels
+
+_STYLES = ("base.css", "tokens.css", "dropdown.css")
+_SCRIPTS = ("dom.js", "passage.js", "dropdown.js", "plot.js", "viewer.js")  # each after those that it imports
+
+
+def toolbar(*, comparing: bool = False, in_app: bool = False) -> Markup:
+    return render("toolbar.html", scales=SCALES, steepness=DEFAULT_STEEPNESS, comparing=comparing, in_app=in_app)
+
+
+@cache
+def scale_styles() -> Markup:
+    rules = {
+        (palette, name): Markup(css_channels(getattr(scale, palette)))
+        for palette in ("standard", "safe")
+        for name, scale in SCALES.items()
+    }
+    return render("scales.css", rules=rules)
+
+
+def _read(names: Sequence[str]) -> str:
+    return "\n".join((STATIC / "viewer" / name).read_text(encoding="utf-8") for name in names)
+
+
+@cache
+def _assets() -> dict[str, Markup]:
+    script = re.sub(r"^import .*\n|^export ", "", _read(_SCRIPTS), flags=re.MULTILINE)  # the modules, as one scope
+    return {"styles": Markup(_read(_STYLES)) + scale_styles(), "script": Markup(script)}
+
+
+def document(title: str, content: Markup, *, comparing: bool = False, has_tokens: bool = True) -> str:
+    controls = toolbar(comparing=comparing) if has_tokens else None
+    return str(render("page.html", title=title, content=content, toolbar=controls, **_assets()))
+
+
+def notebook_cell(content: Markup, *, comparing: bool = False) -> str:
+    controls = toolbar(comparing=comparing)
+    return str(
+        render("cell.html", id=f"tokenhue-{secrets.token_hex(6)}", content=content, toolbar=controls, **_assets())
+    )

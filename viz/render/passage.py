@@ -1,0 +1,39 @@
+"""A whole passage: its coloured text, the records behind its dropdown, and its statistics."""
+
+import heapq
+
+from markupsafe import Markup
+
+from viz.render.assets import render
+from viz.render.body import body
+from viz.render.spans import Spans
+from viz.trace import Trace
+
+_SURPRISES = 8
+
+
+def passage(
+    trace: Trace,
+    key: str = "",
+    *,
+    markdown: bool = False,
+    spans: Spans | None = None,
+    tokens_per_second: float | None = None,
+) -> Markup:
+    """`key` is how the app finds the trace again. `spans` are the trace's, where they need more than the default."""
+    spans = spans or Spans(trace.tokens)
+    scored = ((index, token) for index, token in enumerate(trace.tokens) if token.logprob is not None)
+    return render(
+        "passage.html",
+        key=key,
+        trace=trace,
+        body=body(spans, markdown=markdown),
+        records=spans.records(),
+        tokens_per_second=tokens_per_second,
+        surprises=heapq.nlargest(_SURPRISES, scored, key=lambda entry: entry[1].surprisal or 0),
+    )
+
+
+def open_passage(key: str) -> Markup:
+    """An empty passage for `LiveBody`'s updates to fill."""
+    return render("passage.html", key=key, trace=None, body="", records=[])

@@ -1,0 +1,136 @@
+"""The colour scales, each defined once. The terminal evaluates them; a page gets them as CSS.
+
+In a page every token carries its measures as CSS variables, so changing the scale touches no token.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from viz.trace import Token
+
+Colour = tuple[int, int, int]
+DEFAULT_STEEPNESS = 15
+RANK_BANDS = (1, 10, 100, 1000)
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """Straight lines between stops, flat beyond the ends.
+
+    The measure is p (probability), b (surprisal in bits), r (rank band), d (difference in bits) or
+    x (step perplexity), whose stops are on steepness * (x - 1).
+    """
+
+    measure: str
+    stops: Mapping[float, Colour]
+
+    def channel(self, index: int, value: float, steepness: float) -> float:
+        value = steepness * (value - 1) if self.measure == "x" else value
+        rises = (slope * min(max(value - start, 0), length) for start, length, slope in self._segments(index))
+        return self._base(index) + sum(rises)
+
+    def channel_css(self, index: int) -> str:
+        value = "var(--steepness) * (var(--x) - 1)" if self.measure == "x" else f"var(--{self.measure})"
+        rises = (
+            f" + {slope:.8g} * clamp(0, {value} - {start}, {length})"
+            for start, length, slope in self._segments(index)
+            if slope
+        )
+        return f"{self._base(index)}{''.join(rises)}"
+
+    def _base(self, index: int) -> int:
+        return next(iter(self.stops.values()))[index]
+
+    def _segments(self, index: int) -> list[tuple[float, float, float]]:
+        return [
+            (start, end - start, (after[index] - before[index]) / (end - start))
+            for (start, before), (end, after) in pairwise(self.stops.items())
+        ]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A colour is the sum of its gradients. The legend lists labels with the measures that they stand for."""
+
+    title: str
+    standard: Sequence[Gradient]
+    safe: Sequence[Gradient]  # for colour-blind readers
+    legend: Mapping[str, Mapping[str, float]]
+
+    def colour(
+        self, measures: Mapping[str, float], *, safe: bool = False, steepness: float = DEFAULT_STEEPNESS
+    ) -> Colour | None:
+        gradients = self.safe if safe else self.standard
+        if any(gradient.measure not in measures for gradient in gradients):
+            return None
+        red, green, blue = (
+            min(max(int(sum(g.channel(index, measures[g.measure], steepness) for g in gradients) + 1e-9), 0), 255)
+            for index in range(3)
+        )
+        return red, green, blue
+
+
+def css_channels(gradients: Sequence[Gradient]) -> str:
+    return " ".join(f"round(down, {' + '.join(g.channel_css(index) for g in gradients)}, 1)" for index in range(3))
+
+
+_WHITE, _BLACK, _RED, _YELLOW, _GREEN = (255, 255, 255), (0, 0, 0), (255, 0, 0), (255, 255, 0), (0, 255, 0)
+# Orange against blue, and light against dark, stay apart in each common kind of colour blindness.
+_ORANGE, _SAND, _SKY, _BLUE = (240, 100, 0), (255, 225, 150), (150, 210, 255), (40, 130, 255)
+_PROBABILITY = Gradient("p", {0: _RED, 0.5: _YELLOW, 1: _GREEN})
+_SAFE_PROBABILITY = Gradient("p", {0: _ORANGE, 0.5: _SAND, 1: _BLUE})
+_DIFFERENCE = Gradient("d", {-4: _ORANGE, 0: _WHITE, 4: _BLUE})
+
+SCALES = {
+    "probability": Scale(
+        "Probability",
+        [_PROBABILITY],
+        [_SAFE_PROBABILITY],
+        {f"{share:.0%}": {"p": share} for share in (0, 0.25, 0.5, 0.75, 1)},
+    ),
+    "perplexity": Scale(
+        "Perplexity",
+        [Gradient("x", {0: _WHITE, 255: _RED})],
+        [Gradient("x", {0: _WHITE, 255: _BLUE})],
+        {str(torn): {"x": torn} for torn in (1, 3, 6, 12, 18)},
+    ),
+    "both": Scale(
+        "Both",
+        [_PROBABILITY, Gradient("x", {0: _BLACK, 255: (0, 0, 255)})],
+        [_SAFE_PROBABILITY, Gradient("x", {0: _BLACK, 255: (-150, -100, 0)})],
+        {"sure": {"p": 1, "x": 1}, "toss-up": {"p": 0.5, "x": 2}, "fluke": {"p": 0, "x": 1}, "torn": {"p": 0, "x": 18}},
+    ),
+    "rank": Scale(
+        "Rank",
+        [Gradient("r", dict(enumerate([_GREEN, _YELLOW, (255, 140, 0), _RED, (170, 0, 255)])))],
+        [Gradient("r", dict(enumerate([_BLUE, _SKY, _SAND, _ORANGE, (110, 30, 0)])))],
+        {name: {"r": band} for band, name in enumerate(["1", "≤10", "≤100", "≤1,000", "more"])},
+    ),
+    "surprisal": Scale(
+        "Surprisal",
+        [Gradient("b", {0: _WHITE, 5: (255, 190, 0), 10: _RED, 16: (170, 0, 255)})],
+        [Gradient("b", {0: _WHITE, 5: _SKY, 10: _BLUE, 16: (20, 0, 150)})],
+        {"0 bits": {"b": 0}, **{str(bits): {"b": bits} for bits in (4, 8, 12, 16)}},
+    ),
+    "difference": Scale(
+        "Difference",
+        [_DIFFERENCE],
+        [_DIFFERENCE],
+        {"likelier in A": {"d": -4}, "same": {"d": 0}, "likelier in B": {"d": 4}},
+    ),
+}
+
+
+def measures_of(pieces: Sequence[Token]) -> dict[str, float]:
+    """Of one token, or of the pieces of one character together. What isn't known is left out."""
+    measures: dict[str, float] = {}
+    bits = [piece.surprisal for piece in pieces if piece.surprisal is not None]
+    if len(bits) == len(pieces):
+        measures.update(p=2 ** -sum(bits), b=sum(bits))
+    if torn := [piece.step_perplexity for piece in pieces if piece.step_perplexity is not None]:
+        measures["x"] = max(torn)
+    if ranks := [piece.rank for piece in pieces if piece.rank is not None]:
+        measures["r"] = bisect_left(RANK_BANDS, max(ranks))
+    return measures
