@@ -1,0 +1,88 @@
+"""The conversations in use. They live in memory and are written through, so a full disk doesn't stop a chat."""
+
+import threading
+import time
+from weakref import WeakSet, WeakValueDictionary
+
+from viz.errors import InputError
+from viz.store.conversation import Conversation, Turn
+from viz.store.database import Database, Listing
+
+_KEPT_OPEN = 16
+
+
+class Library:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._lock = threading.RLock()
+        self._open: WeakValueDictionary[str, Conversation] = WeakValueDictionary()  # all that anything still holds
+        self._recent: dict[str, Conversation] = {}
+        self._unsaved: dict[Conversation, set[Turn]] = {}
+        self._stored: WeakSet[Conversation] = WeakSet()
+        self._deleted: WeakSet[Conversation] = WeakSet()
+
+    def search(self, owner: str, text: str = "", limit: int = 200) -> list[Listing]:
+        with self._lock:
+            waiting = [one for one in self._unsaved if one.owner == owner and one not in self._stored]
+        unsaved = [
+            Listing(one.id, one.title, one.updated) for one in waiting if text.casefold() in one.title.casefold()
+        ]
+        return unsaved + self._database.search(owner, text, limit)
+
+    def open(self, owner: str, conversation_id: str) -> Conversation:
+        with self._lock:
+            conversation = self._open.get(conversation_id)
+            if conversation is not None and conversation.owner == owner and self._is_current(conversation):
+                return self._remember(conversation)
+        conversation = self._database.load(owner, conversation_id)
+        if conversation is None:
+            raise InputError("There is no such conversation. It may have been deleted.")
+        with self._lock:
+            self._stored.add(conversation)
+            return self._remember(conversation)
+
+    def _is_current(self, conversation: Conversation) -> bool:
+        """Another copy of the app may have changed it."""
+        return conversation in self._unsaved or (
+            self._database.updated(conversation.owner, conversation.id) == conversation.updated
+        )
+
+    def _remember(self, conversation: Conversation) -> Conversation:
+        self._recent.pop(conversation.id, None)
+        self._open[conversation.id] = self._recent[conversation.id] = conversation
+        if len(self._recent) > _KEPT_OPEN:
+            del self._recent[next(iter(self._recent))]
+        return conversation
+
+    def save(self, conversation: Conversation, *turns: Turn) -> None:
+        """Write these turns, and any that an earlier call couldn't write."""
+        with self._lock:
+            if conversation in self._deleted:
+                return
+            if conversation.id not in self._open:
+                self._remember(conversation)
+            waiting = self._unsaved.setdefault(conversation, set())
+            waiting.update(turns)
+            is_new = conversation not in self._stored
+            was_current = is_new or self._database.updated(conversation.owner, conversation.id) == conversation.updated
+            before, conversation.updated = conversation.updated, time.time()
+            try:
+                in_order = [turn for turn in list(conversation.turns.values()) if turn in waiting]
+                self._database.save(conversation, in_order, is_new=is_new)
+            except BaseException:
+                conversation.updated = before
+                raise
+            if not was_current:
+                conversation.updated = before  # so that the next `open` reads the other copy's turns
+            self._stored.add(conversation)
+            del self._unsaved[conversation]
+
+    def delete(self, owner: str, conversation_id: str) -> None:
+        with self._lock:
+            self._database.delete(owner, conversation_id)
+            conversation = self._open.get(conversation_id)
+            if conversation is not None and conversation.owner == owner:
+                self._deleted.add(conversation)
+                self._unsaved.pop(conversation, None)
+                self._recent.pop(conversation_id, None)
+                del self._open[conversation_id]
