@@ -12,6 +12,8 @@ GROUPS = {
     "reuse": "engine",
     "batch": "engine",
     "score": "engine",
+    "streaming": "browser",
+    "history": "browser",
     "memory": "memory",
 }
 

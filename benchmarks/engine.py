@@ -44,7 +44,7 @@ def _cold(model: LocalModel, work: Callable[[], object]) -> float:
 def _rate(model: LocalModel, prompt: Any, *, drafts: bool = True, **sampling: Any) -> float:
     model.decoder.use_drafts = drafts
     sampling = {"max_tokens": LENGTH, **SAMPLING, **sampling}
-    return sampling["max_tokens"] / _cold(model, lambda: model.generate(prompt, **sampling))
+    return int(sampling["max_tokens"]) / _cold(model, lambda: model.generate(prompt, **sampling))
 
 
 def _plain_rate(plain: Any, ids: Sequence[int], count: int = LENGTH, *, greedy: bool = False) -> float:
@@ -121,7 +121,7 @@ def reuse() -> Iterator[Row]:
     question = _long_question(model, 1400)
     reply = model.generate(question, max_tokens=64, **SAMPLING)
     follow_up = [*question, reply.as_message(), {"role": "user", "content": "Can you say that more simply?"}]
-    branch = [*reply.tokens[:20], reply.tokens[20].top[1].id]
+    branch: list[Any] = [*reply.tokens[:20], reply.tokens[20].top[1].id]
     warm = model.network.pool.take([*reply.context_ids, *reply.ids])
     assert warm
 

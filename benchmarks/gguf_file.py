@@ -45,7 +45,7 @@ def write_gguf(name: str, path: Path) -> Path:
         if key.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbouring channels
             tensor = tensor.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
         stored = tensor.half() if tensor.ndim == 2 else tensor.float()
-        writer.add_tensor(names.get_name(key, try_suffixes=[".weight"]), stored.numpy())
+        writer.add_tensor(names[key.removesuffix(".weight")] + ".weight", stored.numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

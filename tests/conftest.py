@@ -7,6 +7,7 @@ from hypothesis import settings
 from transformers import LlamaTokenizer
 
 import viz
+from tests.serving import Client, serving, tiny_loader
 from tests.tiny import SMALL, save_tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -51,3 +52,15 @@ def sentencepiece_tokenizer(tmp_path_factory):
 def sentencepiece(tmp_path_factory, sentencepiece_tokenizer):
     folder = tmp_path_factory.mktemp("mistral")
     return viz.load(save_tiny(folder, tokenizer=sentencepiece_tokenizer, vocab_size=32000, eos_token_id=2))
+
+
+@pytest.fixture(scope="session")
+def running(tmp_path_factory, tiny_folder):
+    with serving(tmp_path_factory.mktemp("home"), tiny_loader(tiny_folder)) as running:
+        yield running
+
+
+@pytest.fixture
+def client(running):
+    with Client(running.url) as client:
+        yield client

@@ -1,0 +1,66 @@
+const STORAGE_KEY = "tokenhue-settings";
+const NUMBERS = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_tokens", "alternatives"];
+
+/** The values of Gradio's settings form. They last as long as the browser tab. */
+export class Settings extends EventTarget {
+  constructor({ defaults, presets, models, onlyNamed }, applyToForm) {
+    super();
+    const names = Object.keys(defaults);
+    const saved = JSON.parse(sessionStorage.getItem(STORAGE_KEY));
+    // What was chosen for an earlier run of the server, with another model, doesn't carry over.
+    if (saved && (saved.firstModel !== models[0] || (onlyNamed && !models.includes(saved.values.model)))) {
+      delete saved.values.model;
+    }
+    this.firstModel = models[0];
+    this.values = { ...defaults, ...saved?.values };
+    this.presets = presets;
+    this.applyToForm = applyToForm;
+    window.tokenhueSettings = {
+      read: (...values) => this.#formChanged(Object.fromEntries(names.map((name, at) => [name, values[at]]))),
+      write: () => names.map((name) => this.values[name]),
+    };
+    if (saved) applyToForm();
+  }
+
+  #formChanged(form) {
+    const before = this.values;
+    const fits = (preset) => Object.entries(this.presets[preset]).every(([name, value]) => form[name] === value);
+    this.values = form;
+    if (form.preset && form.preset !== before.preset) this.set(this.presets[form.preset]);
+    else if (form.preset && !fits(form.preset)) this.set({ preset: null });
+    this.#remember();
+    if (form.model !== before.model) this.dispatchEvent(new Event("model"));
+  }
+
+  set(changes) {
+    Object.assign(this.values, changes);
+    this.#remember();
+    this.applyToForm();
+  }
+
+  #remember() {
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify({ firstModel: this.firstModel, values: this.values }));
+  }
+
+  get model() {
+    return this.values.model?.trim() || this.firstModel;
+  }
+
+  /** The part of a request that says how to draw. The server checks it. */
+  request() {
+    const { system, count, same_seed, strict_top_p, seed, stop } = this.values;
+    const stops = (stop ?? "").split("\n").filter(Boolean);
+    return {
+      model: this.model,
+      system: system ?? "",
+      count,
+      same_seed,
+      settings: {
+        ...Object.fromEntries(NUMBERS.map((name) => [name, this.values[name]])),
+        strict_top_p,
+        seed: seed?.trim() || null,
+        stop: stops.map((line) => line.replaceAll("\\n", "\n")),
+      },
+    };
+  }
+}

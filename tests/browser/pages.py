@@ -1,0 +1,94 @@
+"""The app as a visitor handles it."""
+
+import json
+
+from playwright.sync_api import expect
+
+
+class Viewer:
+    def __init__(self, page):
+        self.page = page
+        self.tokens = page.locator(".tok:visible")
+        self.dropdown = page.locator("[role=tooltip]")
+        self.rows = self.dropdown.locator("tbody tr")
+
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True).last
+
+    def hover(self, token):
+        self.page.keyboard.press("Escape")
+        token.hover()
+        expect(self.dropdown).to_be_visible()
+
+    def display(self, label, value):
+        self.page.get_by_text("Display", exact=True).click()
+        control = self.page.get_by_label(label)
+        control.set_checked(value) if isinstance(value, bool) else control.fill(str(value))
+        self.page.keyboard.press("Escape")
+
+    def scale(self, name):
+        self.page.locator("[name=scale]").select_option(name)
+
+    def selected_text(self, element):
+        return element.evaluate("element => (getSelection().selectAllChildren(element), getSelection().toString())")
+
+
+class AppPage(Viewer):
+    def __init__(self, page, url):
+        super().__init__(page)
+        self.box = page.locator("#prompt textarea")
+        self.transcript = page.locator("#transcript")
+        self.replies = self.transcript.locator(".assistant .message:visible")
+        self.reply = self.replies.last
+        self.notice = page.locator("#notice")
+        self.dialog = page.locator("dialog")
+        self.inspector = page.locator("#inspector")
+        page.goto(url)
+        self.box.wait_for()
+
+    @property
+    def conversation(self):
+        return self.page.url.partition("#")[2]
+
+    def text(self, message=None):
+        return json.loads((message or self.reply).get_attribute("data-text"))
+
+    def settle(self):
+        expect(self.transcript).to_have_attribute("aria-busy", "false", timeout=120_000)
+
+    def press(self, name, within=None):
+        self.button(name, within).click()
+        self.settle()
+
+    def send(self, message="Hello", wait=True):
+        self.box.fill(message)
+        self.box.press("Enter")
+        if wait:
+            self.settle()
+
+    def set(self, **values):
+        """Fills in the settings form. `Top_p` is the control labelled "Top-p"."""
+        self.button("Settings").click()
+        for name, value in values.items():
+            label, form = name.replace("_", "-" if name.endswith(("_p", "_k")) else " "), self.page.locator("#settings")
+            control = form.get_by_label(label if isinstance(value, str) else f"number input for {label}").first
+            control.fill(str(value))
+            if name == "Model":
+                control.press("Enter")
+            saved = (
+                "v => Object.values(JSON.parse(sessionStorage['tokenhue-settings'] ?? '{}').values ?? {}).includes(v)"
+            )
+            self.page.wait_for_function(saved, arg=value)
+        self.button("Settings").click()
+
+    def bring_in(self, *contents):
+        """A conversation with just these words in it, the user's and the model's by turns."""
+        messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(contents)]
+        self.button("Chats").click()
+        self.button("Bring in a conversation…").click()
+        self.dialog.locator("textarea").fill(json.dumps(messages))
+        self.button("Score it").click()
+        expect(self.transcript.locator(".turn")).to_have_count(len(messages))
+        self.settle()
+        if self.page.locator("#chats").is_visible():
+            self.button("Chats").click()
