@@ -122,7 +122,7 @@ def test_a_block_is_formatted_when_it_closes_and_sent_once():
 def test_long_raw_text_streams_in_blocks():
     text = "A line of text.\n" * 200
     closed, tail, _ = streamed(text, markdown=False, size=2)
-    assert closed.count('class="raw"') > 0
+    assert closed.count('class="raw long"') > 0
     assert "".join(piece for _, piece in shown(closed + tail)) == text
 
 

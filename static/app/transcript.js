@@ -36,6 +36,7 @@ export class Transcript {
     const focused = this.element.contains(document.activeElement) && document.activeElement;
     while (this.element.lastChild && this.element.lastChild !== kept) this.element.lastChild.remove();
     this.element.append(fragment(html));
+    this.element.classList.toggle("wide", Boolean(this.element.lastElementChild?.matches(".several")));
     this.#markDropped();
     this.viewer.refresh();
     if (focused && !focused.isConnected) this.#refocus(focused);

@@ -64,7 +64,8 @@ def _raw(spans: Spans, start: int, end: int, ending: str = "") -> str:
             first = index
     parts = [spans.between(left, right) for left, right in zip(cuts, [*cuts[1:], end], strict=True)]
     parts[-1] += ending
-    return "".join(f'<div class="raw">{part}</div>' for part in parts if part)
+    classes = "raw long" if spans.index_at(end) - spans.index_at(start) > _BLOCK_TOKENS else "raw"
+    return "".join(f'<div class="{classes}">{part}</div>' for part in parts if part)
 
 
 class LiveBody:

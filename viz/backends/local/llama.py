@@ -33,7 +33,7 @@ class _Norm:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         length: Tensor = torch.linalg.vector_norm(inputs, 2, -1, True)
-        return (inputs * self._gain).div_(length.hypot_(self._floor))
+        return torch.mul(inputs, self._gain).div_(length.hypot_(self._floor))
 
 
 @dataclass(slots=True)
