@@ -168,3 +168,12 @@ def test_a_missing_quantisation_package_is_named(tmp_path):
 
 def test_a_folder_has_a_revision_that_follows_its_weights(tmp_path):
     assert viz.load(save_tiny(tmp_path)).revision != viz.load(save_tiny(tmp_path, seed=1)).revision
+
+
+@pytest.mark.parametrize("dtype", ["auto", "bfloat16"])
+def test_attention_code_that_a_config_names_is_not_fetched(tmp_path, dtype):
+    folder = save_tiny(tmp_path)
+    expected = viz.load(folder, dtype=dtype).score(PROSE).summary
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"attn_implementation": "nobody/attention"}))
+    assert viz.load(folder, dtype=dtype).score(PROSE).summary == expected

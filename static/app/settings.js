@@ -19,7 +19,7 @@ export class Settings extends EventTarget {
       read: (...values) => this.#formChanged(Object.fromEntries(names.map((name, at) => [name, values[at]]))),
       write: () => names.map((name) => this.values[name]),
     };
-    if (saved) applyToForm();
+    applyToForm(); // even with nothing saved: until its first event, Gradio redraws the page 60 times a second
   }
 
   #formChanged(form) {

@@ -16,7 +16,7 @@ export class Transcript {
       this.#lastScroll = scrollTop;
     });
     new ResizeObserver(() => {
-      if (this.#isFollowing && !viewer.current) this.scroller.scrollTop = this.scroller.scrollHeight;
+      if (this.#isFollowing && element.firstChild && !viewer.current) this.scroller.scrollTop = this.scroller.scrollHeight;
     }).observe(element);
   }
 

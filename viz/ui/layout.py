@@ -40,6 +40,10 @@ THEME = gr.themes.Base(
     block_title_text_color_dark="*body_text_color",
     block_padding="8px 12px",
     input_placeholder_color="*neutral_500",
+    input_placeholder_color_dark="*neutral_400",
+    input_background_fill_dark="*neutral_800",
+    checkbox_label_background_fill_dark="*neutral_800",
+    checkbox_label_background_fill_selected_dark="*neutral_700",
 )
 
 

@@ -57,6 +57,7 @@ class Checkpoint:
                 "Choose a model that transformers supports itself."
             )
         config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+        config._attn_implementation = None  # config.json could name a hub repository to take attention code from
         # BERT and its kin are listed as causal too, for the rare checkpoint that was trained so.
         is_encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not raw.get("is_decoder")
         if kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or is_encoder or config.is_encoder_decoder:

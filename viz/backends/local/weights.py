@@ -20,7 +20,8 @@ def read_model(base: Checkpoint, adapter: Checkpoint | None, placement: Placemen
         model = _read_as_stored(base)
     else:
         device_map = None if is_plain else placement.device
-        model = _build(base, AutoModelForCausalLM, base.folder, dtype=placement.dtype, device_map=device_map)
+        options = {"config": base.causal_config(), "dtype": placement.dtype, "device_map": device_map}
+        model = _build(base, AutoModelForCausalLM, base.folder, **options)
     if adapter:
         model.load_adapter(str(adapter.folder))
     model.eval().requires_grad_(False)
