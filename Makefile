@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda || true)
+
+.PHONY: run test test-servers lint bench stress
 
 run: .venv/installed
 	$(BIN)/python app.py $(ARGS)
@@ -9,13 +11,25 @@ run: .venv/installed
 test: lint .venv/chromium
 	$(BIN)/pytest $(ARGS)
 
+test-servers: .venv/installed-dev .servers/installed
+	$(BIN)/pytest -m servers $(ARGS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: .venv/installed-dev .venv/chromium
 	$(BIN)/python -m benchmarks $(ARGS)
+
+stress: .venv/installed-dev
+	$(BIN)/python -m benchmarks.stress $(ARGS)
+
+.servers/installed:
+	$(if $(CONDA),,$(error This needs micromamba, mamba or conda, to install llama.cpp and Ollama from conda-forge))
+	$(CONDA) create -y -q -p "$(CURDIR)/.servers" --override-channels -c conda-forge 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+	touch $@
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv

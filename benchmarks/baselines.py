@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, LogitsProcessor
 
-from viz.backends.local.windows import windows
+from viz.backends.windows import windows
 
 
 class Recorder(LogitsProcessor):

@@ -4,7 +4,6 @@ import html
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import time
@@ -15,14 +14,10 @@ from unittest import mock
 import httpx
 
 import viz
+from benchmarks.servers import free_port
 from viz.ui import server
 
 ROOT = Path(__file__).parents[1]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def wait_until(condition, seconds=30):

@@ -1,8 +1,48 @@
 """Tokenhue shows how sure a language model was of every token."""
 
-from viz.backends import load
-from viz.backends.model import Model
-from viz.errors import InputError, ModelError, TokenhueError
-from viz.trace import Candidate, Token, Trace
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["Candidate", "InputError", "Model", "ModelError", "Token", "TokenhueError", "Trace", "load"]
+if TYPE_CHECKING:
+    from viz.audit.running import audit_vocabulary as audit_vocabulary
+    from viz.backends import load as load
+    from viz.backends.comparing import compare as compare
+    from viz.backends.model import Model as Model
+    from viz.comparison import Comparison as Comparison
+    from viz.errors import InputError as InputError
+    from viz.errors import ModelError as ModelError
+    from viz.errors import TokenhueError as TokenhueError
+    from viz.items import Item as Item
+    from viz.items import read_items as read_items
+    from viz.render.exports import save as save
+    from viz.render.exports import to_dataframe as to_dataframe
+    from viz.saved import read as read
+    from viz.trace import Candidate as Candidate
+    from viz.trace import Token as Token
+    from viz.trace import Trace as Trace
+
+# Each name is imported when it is first used, so that `tokenhue --help` answers at once.
+_MODULES = {
+    "audit.running": ["audit_vocabulary"],
+    "backends": ["load"],
+    "backends.comparing": ["compare"],
+    "backends.model": ["Model"],
+    "comparison": ["Comparison"],
+    "errors": ["InputError", "ModelError", "TokenhueError"],
+    "items": ["Item", "read_items"],
+    "render.exports": ["save", "to_dataframe"],
+    "saved": ["read"],
+    "trace": ["Candidate", "Token", "Trace"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'viz' has no attribute {name!r}")
+        return getattr(import_module(f"viz.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

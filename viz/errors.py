@@ -1,13 +1,16 @@
 """Errors whose message is meant for the user: it names the cause and, where there is one, the mend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic_core import ValidationError
 
 
 class TokenhueError(Exception):
     """The base of every error that Tokenhue raises on purpose."""
+
+    traces: Sequence[Any] = ()  # what had arrived, where the error cut work short
 
 
 class InputError(TokenhueError, ValueError):

@@ -6,17 +6,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache, cached_property
 from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from viz.errors import InputError, explaining_invalid
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 FORMAT_VERSION = 1
+SAVED_RESPONSE = "saved response"  # in place of a server's kind
 
 Origin = Literal["sampled", "forced", "given"]
 Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "scored"]
 Stage = Literal["temperature", "top_k", "top_p", "min_p"]
+Probabilities = Literal["raw", "tempered", "unknown"]  # a server may report them after temperature
+Logprob = Annotated[float, Field(le=0)]
+Labels = dict[str, str | int]
 
 
 def _bytes_from_json(value: object) -> bytes:
@@ -36,7 +43,7 @@ class Candidate:
     text: str
     bytes: Bytes
     logit: float | None = None
-    logprob: Annotated[float, Field(le=0)] | None = None
+    logprob: Logprob | None = None
     sampled_probability: Annotated[float, Field(ge=0, le=1)] | None = None
     cut_by: Stage | None = None
 
@@ -51,7 +58,10 @@ class Candidate:
         return None if self.logprob is None else abs(self.logprob) / math.log(2)
 
     def is_same_token(self, other: "Candidate") -> bool:
-        return self.id == other.id and self.bytes == other.bytes
+        """By id or, where a server gave none, by what it did give."""
+        if self.id is not None and other.id is not None:
+            return self.id == other.id
+        return self.bytes == other.bytes and math.isclose(self.logprob or 0, other.logprob or 0, abs_tol=1e-3)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,7 +71,18 @@ class Token(Candidate):
     origin: Origin
     rank: Annotated[int, Field(ge=1)] | None = None
     entropy: Annotated[float, Field(ge=0, le=100)] | None = None
+    space_logprob: Logprob | None = None  # of any token that starts with white space or ends the text
     top: tuple[Candidate, ...] = ()
+
+    @property
+    def listed(self) -> tuple[Candidate, ...]:
+        """The top list, followed by this token if it is outside it."""
+        return self.top if any(map(self.is_same_token, self.top)) else (*self.top, self)
+
+    @property
+    def entropy_is_lower_bound(self) -> bool:
+        """Without the logits there is only the top list to go by."""
+        return self.entropy is not None and self.logit is None
 
     @property
     def step_perplexity(self) -> float | None:
@@ -92,6 +113,7 @@ class Summary:
     mean_step_perplexity: float | None
     bits_per_byte: float | None
     top1_share: float | None
+    entropy_is_lower_bound: bool
 
 
 def summarise(tokens: Sequence[Token]) -> Summary:
@@ -105,7 +127,8 @@ def summarise(tokens: Sequence[Token]) -> Summary:
         perplexity=math.exp(nats / len(logprobs)) if representable else None,
         mean_step_perplexity=_mean_of_known(token.step_perplexity for token in tokens),
         bits_per_byte=nats / math.log(2) / size if representable and size else None,
-        top1_share=_mean_of_known(token.rank == 1 for token in tokens if token.logprob is not None),
+        top1_share=_mean_of_known(token.rank == 1 for token in tokens if token.logprob is not None and token.top),
+        entropy_is_lower_bound=any(token.entropy_is_lower_bound for token in tokens),
     )
 
 
@@ -123,12 +146,16 @@ class Trace:
     model: str
     revision: str | None = None
     arithmetic: str | None = None
+    server: str | None = None  # its kind, never its address
+    probabilities: Probabilities = "raw"
+    labels: Labels = field(default_factory=dict)  # a file's name, or an item's other columns
     context_ids: tuple[int, ...] = ()
     finish: Finish
     sampling: dict[str, Any] = field(default_factory=dict)
     dropped_messages: int = 0
     window: int | None = None
     notes: tuple[str, ...] = ()
+    final_space_logprob: Logprob | None = None  # as a token's `space_logprob`, for the position after the last
     tokens: tuple[Token, ...]
 
     @cached_property
@@ -156,6 +183,7 @@ class Trace:
             "version": FORMAT_VERSION,
             **{entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "tokens"},
             "context_ids": list(self.context_ids),
+            "labels": dict(self.labels),
             "sampling": dict(self.sampling),
             "notes": list(self.notes),
             "text": self.text,
@@ -165,27 +193,37 @@ class Trace:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> "Trace":
-        version = data.get("version") if isinstance(data, Mapping) else None
-        if not isinstance(version, int):
-            raise InputError("This is not a Tokenhue trace: it has no version.")
-        if version > FORMAT_VERSION:
-            raise InputError(f"This trace has format version {version}. Upgrade Tokenhue to open it.")
+        check_version(data, "trace")
         with explaining_invalid("This trace is damaged"):
             return _trace_reader().validate_python(data)
 
     def to_html(self) -> str:
         """A self-contained page."""
-        from viz.render import page, passage
+        from viz.render.exports import to_html
 
-        return page.document(self.model, passage.passage(self))
+        return to_html([self])
+
+    def to_dataframe(self, by: str = "token", *, space_correction: bool = False) -> "DataFrame":
+        """A row for each token, for each word, or for the whole text."""
+        from viz.render.exports import to_dataframe
+
+        return to_dataframe([self], by, space_correction=space_correction)
 
     def _repr_html_(self) -> str:
-        from viz.render import page, passage
+        from viz.render.exports import to_cell
 
-        return page.notebook_cell(passage.passage(self))
+        return to_cell([self])
 
     def __repr__(self) -> str:
         return f"Trace({self.text[:60]!r}, tokens={len(self.tokens)}, model={self.model!r})"
+
+
+def check_version(data: object, kind: str) -> None:
+    version = data.get("version") if isinstance(data, Mapping) else None
+    if not isinstance(version, int):
+        raise InputError(f"This is not a Tokenhue {kind}: it has no version.")
+    if version > FORMAT_VERSION:
+        raise InputError(f"This {kind} has format version {version}. Upgrade Tokenhue to open it.")
 
 
 @cache
@@ -210,5 +248,6 @@ def _token_to_dict(token: Token) -> dict[str, Any]:
         "origin": token.origin,
         "rank": token.rank,
         "entropy": token.entropy,
+        "space_logprob": token.space_logprob,
         "top": [_candidate_to_dict(candidate) for candidate in token.top],
     }

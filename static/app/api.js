@@ -14,6 +14,12 @@ export async function call(route, body = {}) {
   return (await post(route, body)).json();
 }
 
+export async function download(route, body, name) {
+  const href = URL.createObjectURL(await (await post(route, body)).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 /** Work that the server streams events of. Closing the page ends it. */
 export class Job {
   #name = crypto.getRandomValues(new Uint32Array(2)).join("-");

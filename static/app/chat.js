@@ -1,6 +1,7 @@
 import { delegate, make } from "../viewer/dom.js";
 import { Passage } from "../viewer/passage.js";
 import { call } from "./api.js";
+import { offerExport } from "./exports.js";
 import { ask, closeDialog, fragment, notify, reporting } from "./feedback.js";
 import { submitOnEnter } from "./forms.js";
 import { Transcript } from "./transcript.js";
@@ -8,7 +9,7 @@ import { Lane, run } from "./work.js";
 
 const DRAFT_KEY = "tokenhue-draft";
 
-/** The Chat tab. It says "turns" whenever the turns on show change, and "settled" when a job ends. */
+/** The Chat tab. It says "changed" when the turns on show do, "settled" when a job ends, and "chosen" to be shown. */
 export class Chat extends EventTarget {
   conversation = null;
 
@@ -31,12 +32,13 @@ export class Chat extends EventTarget {
     delegate(this.transcript.element, "click", "[data-force]", (button) => {
       this.work("chat/step", { turn: turnOf(button), force: Number(button.dataset.force) });
     });
-    viewer.toolbar.elements.raw.addEventListener("input", () => this.#redraw());
+    for (const name of ["raw", "own"]) viewer.toolbar.elements[name].addEventListener("input", () => this.#redraw());
     this.addEventListener("settled", () => this.#offerNextTokens());
   }
 
-  get #markdown() {
-    return !this.viewer.toolbar.elements.raw.checked;
+  get #display() {
+    const { raw, own } = this.viewer.toolbar.elements;
+    return { markdown: !raw.checked, colour_own: own.checked };
   }
 
   #listenToComposer(root) {
@@ -74,16 +76,16 @@ export class Chat extends EventTarget {
   /** Runs a job that changes the conversation. */
   work = reporting((route, details, handlers = {}) => {
     notify(null);
-    const body = () => ({ ...this.settings.request(), conversation: this.conversation, markdown: this.#markdown, ...details });
+    const body = () => ({ ...this.settings.request(), conversation: this.conversation, ...this.#display, ...details });
     return this.lane.run(route, body, {
       ...handlers,
-      tokens: ({ updates }) => this.transcript.append(updates),
+      tokens: ({ updates }) => this.viewer.append(updates),
       turns: ({ conversation, after, html }) => {
         this.#setConversation(conversation);
         // Another tab may have moved this conversation to a branch that isn't on show here.
         if (!this.transcript.replaceAfter(after, html)) this.#redraw();
         handlers.turns?.();
-        this.dispatchEvent(new Event("turns"));
+        this.dispatchEvent(new Event("changed"));
       },
     });
   });
@@ -94,26 +96,28 @@ export class Chat extends EventTarget {
   }
 
   /** With no id, a new chat. */
-  async open(id) {
+  async open(id, { quietly = false } = {}) {
+    if (!quietly) this.dispatchEvent(new Event("chosen"));
     await this.lane.stop();
-    const opened = id && (await call("conversations/open", { conversation: id, markdown: this.#markdown }));
+    const opened = id && (await call("conversations/open", { conversation: id, ...this.#display }));
     if (opened && id !== this.conversation) this.settings.set({ system: opened.system });
     if (id !== this.conversation) this.transcript.follow();
     this.#setConversation(id);
     this.transcript.replaceAfter(null, opened?.html ?? "");
-    this.dispatchEvent(new Event("turns"));
+    this.dispatchEvent(new Event("changed"));
     this.dispatchEvent(new Event("settled"));
+    if (this.#display.colour_own && this.transcript.element.querySelector(".user .plain")) this.work("conversations/colour");
   }
 
   #redraw() {
-    const redraw = reporting(() => this.open(this.conversation));
+    const redraw = reporting(() => this.open(this.conversation, { quietly: true }));
     if (this.lane.isBusy) this.addEventListener("settled", redraw, { once: true });
     else redraw();
   }
 
-  branch(passage, keep, force) {
+  branch(passage, keep, choice) {
     this.transcript.follow(passage.root.closest(".turn") === this.transcript.element.lastElementChild);
-    return this.work("chat/branch", { turn: turnOf(passage.root), keep, force });
+    return this.work("chat/branch", { turn: turnOf(passage.root), keep, ...choice });
   }
 
   stepFrom(passage, keep) {
@@ -128,6 +132,9 @@ export class Chat extends EventTarget {
     if (action === "copy") return copy(button, JSON.parse(message.dataset.text));
     if (action === "edit") return this.#edit(message);
     if (action === "prompt") return showPrompt(Passage.of(message.querySelector(".passage")));
+    if (action === "export") {
+      return offerExport({ [this.conversation]: "The conversation", [`${this.conversation}/${turn}`]: "This reply" });
+    }
     if (action === "overview") {
       const { html } = await call("conversations/overview", { conversation: this.conversation });
       return ask("Branches", fragment(html));

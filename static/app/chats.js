@@ -49,6 +49,7 @@ export function connectChats(root, chat, panels) {
       const [file] = form.elements.file.files;
       const source = file ? await readUpload(file) : { text: form.elements.text.value };
       panels.makeWay("chats");
+      chat.dispatchEvent(new Event("chosen"));
       chat.transcript.follow();
       await chat.work("conversations/import", { source }, handlers);
     }

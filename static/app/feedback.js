@@ -38,7 +38,7 @@ export function ask(title, content, confirmLabel = null) {
   dialog.querySelector(".buttons .outlined").textContent = confirmLabel ? "Cancel" : "Close";
   dialog.returnValue = "";
   dialog.showModal();
-  dialog.querySelector("input, textarea")?.focus();
+  dialog.querySelector("input, textarea, label:not([hidden]) select")?.focus();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue ? dialog.querySelector("form") : null);
   });

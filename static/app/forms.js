@@ -1,13 +1,16 @@
-const MAX_UPLOAD_BYTES = 40 * 2 ** 20; // as base64, this fits in the server's limit on a request
+const MAX_UPLOAD_BYTES = 256 * 2 ** 20;
 
-/** A file as the server takes it. The bytes go as they are: the server works out their encoding. */
-export function readUpload(file) {
-  if (file.size > MAX_UPLOAD_BYTES) throw new Error(`${file.name} is too large: the limit is 40 MB.`);
-  return new Promise((resolve, reject) => {
+/** A file as the server takes it. The bytes are only packed: the server works out their encoding. */
+export async function readUpload(file) {
+  if (file.size > MAX_UPLOAD_BYTES) throw new Error(`${file.name} is too large for the page. Use the tokenhue command.`);
+  const unreadable = new Error(`${file.name} can't be read. If it has changed, choose it again.`);
+  const packed = await new Response(file.stream().pipeThrough(new CompressionStream("gzip"))).blob().catch(() => {
+    throw unreadable;
+  });
+  return new Promise((resolve) => {
     const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, data: reader.result.split(",")[1] ?? "" });
-    reader.onerror = () => reject(new Error(`${file.name} can't be read.`));
-    reader.readAsDataURL(file);
+    reader.onload = () => resolve({ name: file.name, data: reader.result.split(",")[1], gzipped: true });
+    reader.readAsDataURL(packed);
   });
 }
 
@@ -18,4 +21,30 @@ export function submitOnEnter(box) {
     event.preventDefault();
     box.form.requestSubmit();
   });
+}
+
+/** A form's text box, which a chosen or dropped file takes the place of. Returns a function that reads either. */
+export function connectSource(form) {
+  const { text, file, upload } = form.elements;
+  const chosen = form.querySelector(".chosen-file");
+  const showChoice = () => {
+    text.hidden = file.files.length > 0;
+    chosen.hidden = !text.hidden;
+    chosen.querySelector("b").textContent = file.files[0]?.name;
+  };
+  upload.addEventListener("click", () => file.click());
+  file.addEventListener("change", showChoice);
+  chosen.querySelector("button").addEventListener("click", () => {
+    file.value = "";
+    showChoice();
+    text.focus();
+  });
+  form.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  form.addEventListener("drop", (event) => {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    file.files = event.dataTransfer.files;
+    file.dispatchEvent(new Event("change"));
+  });
+  return async () => (file.files.length ? readUpload(file.files[0]) : { text: text.value });
 }

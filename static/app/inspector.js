@@ -22,12 +22,13 @@ export class Inspector {
       this.#showSliderValues();
       if (input.validity.valid) this.#load();
     });
-    delegate(this.panel, "click", "[data-force]", ({ dataset }) => {
-      if (actions.canBranch(this.passage)) leave((...at) => actions.branch(...at, { id: Number(dataset.force) }));
+    delegate(this.panel, "click", "[data-force], [data-row]", ({ dataset: { force, row } }) => {
+      const choice = row ? { row: Number(row) } : { force: Number(force) };
+      if (actions.canBranch(this.passage)) leave((...at) => actions.branch(...at, choice));
     });
     delegate(this.panel, "submit", ".own-text", (_, event) => {
       event.preventDefault();
-      leave((...at) => actions.branch(...at, { text: this.field("own").value }));
+      leave((...at) => actions.branch(...at, { force: this.field("own").value }));
     });
     submitOnEnter(this.field("own"));
     delegate(this.panel, "click", "[data-move]", ({ dataset }) => {

@@ -1,11 +1,15 @@
 import { Viewer } from "../viewer/viewer.js";
 import { Chat } from "./chat.js";
 import { connectChats } from "./chats.js";
+import { connectOpening } from "./exports.js";
 import { notify, reporting } from "./feedback.js";
 import { Inspector } from "./inspector.js";
+import { connectModel } from "./model.js";
 import { Panels } from "./panels.js";
+import { CompareTab, TextTab } from "./scoring.js";
 import { Settings } from "./settings.js";
-import { run } from "./work.js";
+import { Tabs } from "./tabs.js";
+import { VocabularyTab } from "./vocabulary.js";
 
 const DISPLAY_KEY = "tokenhue-display";
 
@@ -14,18 +18,34 @@ export function start(root, applySettingsToForm) {
   const panels = new Panels(root);
   const isReply = (passage) => Boolean(passage.root.closest(".turn.assistant"));
   const actions = {
-    canBranch: isReply,
-    canStep: isReply,
-    branch: (passage, index, { id, text }) => chat.branch(passage, index, text ?? id),
+    canBranch: (passage) => !settings.lacks.branch && (isReply(passage) || text.canBranch(passage)),
+    canStep: (passage) => !settings.lacks.logits && isReply(passage),
+    branch: (passage, index, choice) => (isReply(passage) ? chat : text).branch(passage, index, choice),
     stepFrom: (passage, index) => chat.stepFrom(passage, index),
     inspect: (passage, index, options) => inspector.open(passage, index, options),
   };
   rememberDisplay(root.querySelector(".toolbar"));
   const viewer = new Viewer(root, actions);
+  const tabs = new Tabs(root, viewer);
   const chat = new Chat(root, viewer, settings);
+  const text = new TextTab(root, viewer, settings);
+  const compare = new CompareTab(root, viewer, settings);
   const inspector = new Inspector(root, viewer, panels, actions);
+  new VocabularyTab(root, settings);
   connectChats(root, chat, panels);
-  chat.addEventListener("turns", () => inspector.refresh());
+  connectModel(root, settings);
+  connectOpening(root, {
+    conversation: reporting(({ id }) => chat.open(id)),
+    result(result) {
+      panels.toggle("chats", false);
+      tabs.show(result.tab);
+      ({ text, compare })[result.tab].show(result);
+    },
+  });
+
+  for (const pane of [chat, text, compare]) pane.addEventListener("changed", () => inspector.refresh());
+  chat.addEventListener("chosen", () => tabs.show("chat"));
+  tabs.addEventListener("change", () => panels.toggle("inspector", false));
   root.querySelector("#new-chat").addEventListener("click", async () => {
     notify(null);
     await chat.open(null);
@@ -35,22 +55,9 @@ export function start(root, applySettingsToForm) {
   panels.addEventListener("settings", () => {
     if (panels.isOpen("settings")) document.querySelector("#settings textarea").focus({ preventScroll: true });
   });
-
-  const loadModel = reporting(() => {
-    const label = root.querySelector("#model-name");
-    const { model } = settings;
-    label.textContent = model;
-    notify(null);
-    const loaded = ({ arithmetic }) => {
-      if (model === settings.model) label.textContent = [model, arithmetic].filter(Boolean).join(" · ");
-    };
-    return run("control/load", { model }, { loaded });
-  });
-  settings.addEventListener("model", loadModel);
-  loadModel();
   root.hidden = false;
   chat.box.focus();
-  if (location.hash) reporting(() => chat.open(location.hash.slice(1)))();
+  if (location.hash) reporting(() => chat.open(location.hash.slice(1), { quietly: true }))();
 }
 
 function rememberDisplay(toolbar) {

@@ -1,5 +1,5 @@
 const STORAGE_KEY = "tokenhue-settings";
-const NUMBERS = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_tokens", "alternatives"];
+const AS_THEY_ARE = ["temperature", "top_p", "top_k", "min_p", "repetition_penalty", "max_tokens", "alternatives", "strict_top_p"];
 
 /** The values of Gradio's settings form. They last as long as the browser tab. */
 export class Settings extends EventTarget {
@@ -14,6 +14,8 @@ export class Settings extends EventTarget {
     this.firstModel = models[0];
     this.values = { ...defaults, ...saved?.values };
     this.presets = presets;
+    this.models = models;
+    this.lacks = {}; // what the model's server can't do
     this.applyToForm = applyToForm;
     window.tokenhueSettings = {
       read: (...values) => this.#formChanged(Object.fromEntries(names.map((name, at) => [name, values[at]]))),
@@ -48,16 +50,16 @@ export class Settings extends EventTarget {
 
   /** The part of a request that says how to draw. The server checks it. */
   request() {
-    const { system, count, same_seed, strict_top_p, seed, stop } = this.values;
+    const { system, count, same_seed, seed, stop } = this.values;
     const stops = (stop ?? "").split("\n").filter(Boolean);
+    const offered = AS_THEY_ARE.filter((name) => !this.lacks[name]);
     return {
       model: this.model,
       system: system ?? "",
       count,
       same_seed,
       settings: {
-        ...Object.fromEntries(NUMBERS.map((name) => [name, this.values[name]])),
-        strict_top_p,
+        ...Object.fromEntries(offered.map((name) => [name, this.values[name]])),
         seed: seed?.trim() || null,
         stop: stops.map((line) => line.replaceAll("\\n", "\n")),
       },

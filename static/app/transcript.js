@@ -43,11 +43,6 @@ export class Transcript {
     return true;
   }
 
-  append(updates) {
-    for (const [key, update] of Object.entries(updates)) this.viewer.passage(key)?.append(update);
-    this.viewer.refresh();
-  }
-
   /** Keeps a keyboard user's place when the control that they were on is replaced. */
   #refocus(old) {
     const { action } = old.dataset;

@@ -20,8 +20,8 @@ export class Dropdown {
       ...[
         pieces.length > 1 && pieceButtons(passage, pieces, index),
         token.remark && make("p", { class: "remark" }, token.remark),
-        token.top.length || token.bits !== null ? candidates(token, canBranch) : unscored(token),
-        token.forced && make("p", { class: "hint" }, "You chose this token. Its numbers are still the model's."),
+        ...(token.versus ? bothSides(passage, token) : [numbers(token, canBranch)]),
+        token.forced && make("p", { class: "hint" }, "You chose this token. Any numbers are still the model's."),
         canInspect && footer(canBranch),
       ].filter(Boolean),
     );
@@ -52,10 +52,22 @@ export class Dropdown {
   }
 }
 
-function candidates(token, canBranch) {
-  const rows = token.top.includes(token.chosen) ? token.top : [...token.top, token.chosen];
+function numbers(token, canBranch, title) {
+  return token.top.length || token.bits !== null ? candidates(token, canBranch, title) : unscored(token);
+}
+
+function bothSides(passage, token) {
+  const [other, bits, kl] = token.versus;
+  const tables = passage.sides.map((side, place) => numbers(side === passage ? token : side.token(other), false, "AB"[place]));
+  const verdict = bits ? `${Math.abs(bits).toFixed(2)} bits likelier in ${bits > 0 ? "B" : "A"}` : "As likely in both";
+  const divergence = kl !== undefined && `; KL ${kl.toFixed(3)} nats`;
+  return [make("div", { class: "both" }, ...tables), make("p", {}, verdict, divergence)];
+}
+
+function candidates(token, canBranch, title = "Token") {
+  const rows = token.listed;
   const hasSampler = rows.some((row) => row.sampled);
-  const head = ["Token", "Probability", hasSampler && "Sampled"].filter(Boolean);
+  const head = [title, "Probability", hasSampler && "Sampled"].filter(Boolean);
 
   const line = (row) => {
     const isChosen = row === token.chosen;
@@ -91,7 +103,7 @@ function candidates(token, canBranch) {
 }
 
 function unscored(token) {
-  return make("p", { class: "hint" }, make("code", {}, token.chosen.label), " has no probability: it wasn't scored.");
+  return make("p", { class: "hint" }, make("code", {}, token.chosen.label), ": its probability isn't known.");
 }
 
 function pieceButtons(passage, pieces, current) {

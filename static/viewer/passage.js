@@ -1,7 +1,7 @@
 const passages = new WeakMap();
 const FARTHEST_HIDDEN_RUN = 60;
 
-const readRow = ([id, label, probability, sampled = ""]) => ({ id, label, probability, sampled });
+const readRow = ([label, probability, sampled = ""]) => ({ label, probability, sampled });
 
 /** One coloured text and its records, which are parsed when first needed. */
 export class Passage {
@@ -25,10 +25,17 @@ export class Passage {
 
   /** Reads a record that viz/render/spans.py wrote. */
   token(index) {
-    const [rows, chosen, rank, perplexity, bits, details] = this.records[index];
+    const [rows, place, rank, perplexity, bits, details] = this.records[index];
     const top = rows.map(readRow);
     const torn = Number(perplexity.replace(/[^\d.e+]/g, "") || NaN);
-    return { top, chosen: Array.isArray(chosen) ? readRow(chosen) : top[chosen], rank, perplexity, torn, bits, ...details };
+    const chosen = Array.isArray(place) ? readRow(place) : top[place];
+    const listed = top.includes(chosen) ? top : [...top, chosen];
+    return { top, chosen, listed, rank, perplexity, torn, bits, ...details };
+  }
+
+  /** In a comparison: the passages of A and B. */
+  get sides() {
+    return [...this.root.closest(".sides").querySelectorAll(".passage")].map(Passage.of);
   }
 
   /** The indices of all the pieces of the character that this token is part of. */

@@ -7,7 +7,7 @@ const LINGER_MS = 180;
 
 /**
  * Brings the passages under `root` to life: the toolbar, and the dropdown by mouse, touch and keyboard.
- * The app adds `actions`: canBranch(passage), branch(passage, index, row) and inspect(passage, index).
+ * The app adds `actions`: canBranch(passage), branch(passage, index, { row }) and inspect(passage, index).
  */
 export class Viewer {
   /** The token whose dropdown is open: { passage, index, anchor, isHover }. */
@@ -29,7 +29,8 @@ export class Viewer {
     addEventListener("resize", () => this.refresh());
   }
 
-  applyToolbar(scale = this.toolbar.elements.scale.value) {
+  applyToolbar() {
+    const scale = this.toolbar.elements.scale.value;
     const { safe, steepness, dropdown } = this.toolbar.elements;
     Object.assign(this.root.dataset, { scale, palette: safe.checked ? "safe" : "standard" });
     this.root.style.setProperty("--steepness", steepness.value);
@@ -85,6 +86,12 @@ export class Viewer {
     const successor = this.passage(passage.key);
     if (successor?.records[index]) this.open(successor, index, { at: successor.element(index), isHover });
     else this.close();
+  }
+
+  /** Adds new tokens to the passages that are being written, by key. */
+  append(updates) {
+    for (const [key, update] of Object.entries(updates)) this.passage(key)?.append(update);
+    this.refresh();
   }
 
   /** Focus that the page moves by itself doesn't open the dropdown. */
@@ -151,13 +158,11 @@ export class Viewer {
     this.#leaving = setTimeout(() => this.close(), LINGER_MS);
   }
 
-  #branch(place) {
+  #branch(row) {
     const { passage, index } = this.current;
-    const { top, chosen } = passage.token(index);
-    const row = place === top.length ? chosen : top[place];
-    if (!row || !this.actions?.canBranch(passage)) return;
+    if (!passage.token(index).listed[row] || !this.actions?.canBranch(passage)) return;
     this.close();
-    this.actions.branch(passage, index, row);
+    this.actions.branch(passage, index, { row });
   }
 
   #inspect(options) {
@@ -207,7 +212,10 @@ export class Viewer {
       passage.unsurePlace = clamp((passage.unsurePlace ?? -1) + Number(button.dataset.unsure), 0, order.length - 1);
       if (order.length) this.open(passage, order[passage.unsurePlace]);
     });
-    delegate(this.root, "click", "[data-goto]", (button) => this.open(Passage.of(button), Number(button.dataset.goto)));
+    delegate(this.root, "click", "[data-goto]", (button) => {
+      const place = button.closest(".passage") ?? button.closest(".comparison").querySelector(".passage");
+      this.open(Passage.of(place), Number(button.dataset.goto));
+    });
     delegate(this.root, "click", ".plot canvas", (canvas, event) => {
       const passage = Passage.of(canvas);
       this.open(passage, passage.plot.indexAt(event.clientX));

@@ -21,7 +21,7 @@ def entry(id_, text, probability, **more):
 
 
 def token(text, probability=0.5, torn=2.0, rank=1, others=(), id_=1):
-    own = entry(id_, text, probability)
+    own = entry(id_, text, probability, logit=1.0)
     top = [Candidate(**own)] * (rank <= 5) + [Candidate(**other) for other in others]
     return Token(**own, origin="sampled", rank=rank, entropy=math.log(torn), top=tuple(top))
 

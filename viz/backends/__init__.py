@@ -3,19 +3,29 @@
 from os import PathLike, fspath
 
 from viz.backends.model import Model, Progress
+from viz.errors import InputError
 
 
 def load(
-    name: str | PathLike[str],
+    name: str | PathLike[str] | None = None,
     *,
+    server: str | None = None,
     device: str = "auto",
     dtype: str = "auto",
     revision: str | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """Load a causal language model by hub id or from a folder."""
+    """Load a causal language model by hub id or from a folder, or reach the one of that name on a server."""
     if progress:
         progress("starting", None)
+    if server is not None:
+        if (device, dtype, revision) != ("auto", "auto", None):
+            raise InputError("A server chooses its own device, dtype and revision. Leave those options out.")
+        from viz.backends.remote.discovery import connect
+
+        return connect(fspath(name) if name else None, server)
+    if name is None:
+        raise InputError("Name a model, by hub id or folder, or a server.")
     from viz.backends.local.loading import load_local  # brings in torch, which takes seconds
 
     return load_local(fspath(name), device, dtype, revision, progress)

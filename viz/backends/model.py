@@ -2,16 +2,17 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from viz.backends.prompt import Message, Prefix, Prompt, check_prompt, check_text
 from viz.backends.reply import Generation, Reply, Stream
 from viz.backends.step import Step
-from viz.errors import InputError
+from viz.errors import InputError, ModelError
+from viz.items import Item
 from viz.sampling import MAX_SEED, Settings
-from viz.trace import Candidate, Trace
+from viz.trace import Candidate, Probabilities, Trace
 
 MAX_REPLIES = 8
 
@@ -20,19 +21,43 @@ Progress = Callable[[str, float | None], None]
 CheckedPrompt = str | list[Message] | tuple[int, ...]
 Result = TypeVar("Result")
 
+# A local model has all of these. A server lacks some, and each has the words that say so.
+Ability = Literal["logits", "score", "branch", "ids", "top_k", "min_p", "repetition_penalty", "strict_top_p"]
+LACKING: dict[Ability, str] = {
+    "logits": "gives only each step's likeliest tokens, not the logits or the weights",
+    "score": "can't score a text that it didn't write",
+    "branch": "can't continue a reply from a given point",
+    "ids": "takes text, not token ids",
+    "top_k": "has no top-k",
+    "min_p": "has no min-p",
+    "repetition_penalty": "has no repetition penalty",
+    "strict_top_p": "has no strict top-p",
+}
+
 
 @dataclass
 class Scoring(Generation):
-    """A text being scored, with the number of tokens it will have."""
+    """Texts being scored, with the ids that each will have."""
 
-    total: int
+    ids: list[list[int]]
+
+    @property
+    def share_done(self) -> float:
+        return sum(map(len, self.replies)) / max(sum(map(len, self.ids)), 1)
 
 
 class Model(ABC):
     name: str
-    revision: str | None
-    arithmetic: str | None
-    context_length: int | None
+    revision: str | None = None
+    arithmetic: str | None = None
+    context_length: int | None = None
+    has_chat_template = True
+    server: str | None = None  # its kind
+    probabilities: Probabilities = "raw"
+    lacks: frozenset[Ability] = frozenset()
+
+    def refusal(self, ability: Ability) -> ModelError:
+        return ModelError(f"This server ({self.server}) {LACKING[ability]}. For that, load the model locally.")
 
     def generate(self, prompt: Prompt, *, prefix: Prefix = (), **settings: Any) -> Trace:
         """Continue a string or a list of ids as it is, or answer a list of messages. See `Settings`."""
@@ -48,7 +73,16 @@ class Model(ABC):
 
     def score(self, text: str, context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5) -> Trace:
         """How likely was each token of `text`? The model sees `context` first, which isn't scored."""
-        return self.start_scoring(text, context, bos, alternatives=alternatives).complete()[0]
+        return self.start_scoring([text], context, bos, alternatives=alternatives).complete()[0]
+
+    def score_many(
+        self, texts: Iterable[str | Item], context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5
+    ) -> list[Trace]:
+        """Score each text on its own, in batches. An empty text gets a trace with no tokens."""
+        if isinstance(texts, str):
+            raise InputError("score_many takes a list of texts. For one text, use score.")
+        items = [text if isinstance(text, Item) else Item(text, {"item": n}) for n, text in enumerate(texts, 1)]
+        return self.start_scoring(items, context, bos, alternatives=alternatives).complete()
 
     def inspect(self, trace: Trace, index: int) -> Step:
         """The full distribution from which `trace.tokens[index]` came; one past the end gives the next step's."""
@@ -56,11 +90,22 @@ class Model(ABC):
 
     def gave(self, trace: Trace) -> bool:
         """Whether the trace's numbers are this very model's."""
-        return (trace.model, trace.revision, trace.arithmetic) == (self.name, self.revision, self.arithmetic)
+        source = (trace.model, trace.revision, trace.arithmetic, trace.server)
+        return source == (self.name, self.revision, self.arithmetic, self.server)
+
+    def as_context(self, prompt: str, system: str = "", *, raw: bool = False) -> Prompt | None:
+        """What a person typed as the context of a text: chat messages, if the model has a template for them."""
+        parts = {role: content for role, content in (("system", system), ("user", prompt)) if content}
+        if self.has_chat_template and not raw:
+            return [{"role": role, "content": content} for role, content in parts.items()] or None
+        return "\n".join(parts.values()) or None
 
     def start(self, prompt: Prompt, count: int = 1, *, prefix: Prefix = (), **options: Any) -> Generation:
         """Check the request and return its work, not yet begun."""
         settings = Settings.checked(options)
+        for ability in self.lacks:
+            if getattr(settings, ability, None) != getattr(Settings(), ability, None):
+                raise self.refusal(ability)
         if not 1 <= count <= MAX_REPLIES:
             raise InputError(f"Between 1 and {MAX_REPLIES} replies can be drawn at once, not {count}.")
         if not settings.max_tokens and not prefix:
@@ -70,30 +115,46 @@ class Model(ABC):
         return self._start(check_prompt(prompt), [prefix] if isinstance(prefix, str) else prefix, seeded)
 
     def start_scoring(
-        self, text: str, context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5
+        self, texts: Sequence[str | Item], context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5
     ) -> Scoring:
-        if not isinstance(text, str) or not text:
+        items = [text if isinstance(text, Item) else Item(text, {}) for text in texts]
+        for item in items:
+            if not isinstance(item.text, str):
+                raise InputError(f"Only text can be scored, not {item.text!r:.40}.")
+            check_text(item.text)
+        if not any(item.text for item in items):
             raise InputError("There is no text to score.")
         settings = Settings.checked({"alternatives": alternatives})
-        return self._start_scoring(check_text(text), check_prompt(context) if context else None, bos, settings)
-
-    @abstractmethod
-    def start_inspecting(self, trace: Trace, index: int) -> Generator[None, None, Step]: ...
-
-    @abstractmethod
-    def describe(self, ids: Sequence[int]) -> list[Candidate]:
-        """The bytes and text of each id, for example of a trace's `context_ids`."""
+        return self._start_scoring(items, check_prompt(context) if context else None, bos, settings)
 
     @abstractmethod
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation: ...
 
-    @abstractmethod
-    def _start_scoring(self, text: str, context: CheckedPrompt | None, bos: bool, settings: Settings) -> Scoring: ...
+    # A back end that lacks the ability leaves the rest as they are.
+
+    def start_inspecting(self, trace: Trace, index: int) -> Generator[None, None, Step]:
+        raise self.refusal("logits")
+
+    def start_scoring_message(self, messages: Prompt) -> Scoring:
+        """Score the last of these messages, a user's, where the chat template puts it."""
+        raise self.refusal("logits")
+
+    def describe(self, ids: Sequence[int]) -> list[Candidate]:
+        """The bytes and text of each id, for example of a trace's `context_ids`."""
+        raise self.refusal("logits")
+
+    def shares_vocabulary(self, other: "Model") -> bool:
+        """Whether the two models' full distributions can be compared."""
+        return False
+
+    def _start_scoring(
+        self, items: list[Item], context: CheckedPrompt | None, bos: bool, settings: Settings
+    ) -> Scoring:
+        raise self.refusal("score")
 
     def _header(self, **details: Any) -> Trace:
-        return Trace(
-            model=self.name, revision=self.revision, arithmetic=self.arithmetic, tokens=(), finish="length", **details
-        )
+        source = {name: getattr(self, name) for name in ("revision", "arithmetic", "server", "probabilities")}
+        return Trace(model=self.name, tokens=(), finish="length", **source, **details)
 
     def _new_reply(self, settings: Settings, **details: Any) -> Reply:
         return Reply(self._header(sampling=settings.model_dump(mode="json"), **details), settings)

@@ -2,9 +2,12 @@
 
 import codecs
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
+from viz.backends.step import Step
+from viz.errors import TokenhueError
 from viz.sampling import Settings
 from viz.trace import Finish, Token, Trace
 
@@ -42,6 +45,7 @@ class Reply:
         self.tokens: list[Token] = []
         self.finish: Finish | None = None
         self.drawn = 0
+        self.steps: deque[Step] | None = None  # a comparison puts a queue here, for a scored text's full distributions
         self._held: list[Token] = []  # may yet turn out to start a stop string, or are half a character
         self._speller = Speller()
         self._first_draw = self._last_draw = 0.0
@@ -136,8 +140,17 @@ class Generation:
             reply.close(finish)
 
     def complete(self) -> list[Trace]:
-        for _ in self.turns:
-            pass
+        try:
+            for _ in self.turns:
+                pass
+        except TokenhueError as error:
+            self.cancel("error")
+            error.traces = self.traces
+            raise
+        return self.traces
+
+    @property
+    def traces(self) -> list[Trace]:
         return [reply.trace for reply in self.replies]
 
 

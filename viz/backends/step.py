@@ -14,6 +14,8 @@ _LOWEST_LOGIT = np.float32(-1e30)  # stands in for minus infinity, which JSON ca
 
 
 class Spellings(Protocol):
+    @property
+    def word_starts(self) -> Logits: ...
     def bytes_of(self, token_id: int) -> bytes: ...
     def text_of(self, token_id: int) -> str: ...
     def containing(self, text: str) -> list[int]: ...
@@ -35,6 +37,9 @@ class Step:
         self._log_total = math.log(total)
         # einsum, as `@` would wake BLAS's threads to compete with torch's.
         self.entropy = self._log_total - float(np.einsum("i,i", weights, shifted)) / total
+        starts = spellings.word_starts[: len(weights)]
+        spaced = float(np.einsum("i,i", weights[: len(starts)], starts))
+        self.space_logprob = min(math.log(spaced / total), 0.0) if spaced else None
         self._spellings = spellings
         self._history = history
         self.sampler = Distribution(self.logits, settings, history) if settings else None
@@ -42,6 +47,12 @@ class Step:
     def under(self, settings: Settings) -> "Step":
         """The same step with other sampler settings."""
         return Step(self.logits, self._spellings, self._history, settings)
+
+    def divergence(self, other: "Step") -> float:
+        """KL(self ‖ other) in nats, over the ids that both have: one model may pad its vocabulary further."""
+        size = min(len(self.logits), len(other.logits))
+        mine, theirs = (step.logits[:size].astype(np.float64) - step._peak - step._log_total for step in (self, other))
+        return max(float(np.einsum("i,i", np.exp(mine), mine - theirs)), 0.0)
 
     def rank(self, token_id: int) -> int:
         return 1 + int(np.count_nonzero(self.logits > self.logits[token_id]))
@@ -93,5 +104,6 @@ class Step:
             origin=origin,
             rank=self.rank(token_id),
             entropy=self.entropy,
+            space_logprob=self.space_logprob,
             top=self.top(alternatives),
         )

@@ -1,15 +1,26 @@
 """The `tokenhue` command. Anything slow to import is imported by the command that needs it."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
 import typer
+from typer.exceptions import Abort, TyperException
 
+from viz.cli.audit import audit
+from viz.cli.compare import compare
+from viz.cli.generate import generate
+from viz.cli.messages import complain
+from viz.cli.score import score
 from viz.cli.serve import serve
+from viz.cli.view import view
 from viz.errors import TokenhueError
 
+INTERRUPTED = 130
+
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-cli.command()(serve)
+for command in (serve, generate, score, compare, view, audit):
+    cli.command()(command)
 
 
 @cli.callback()
@@ -21,7 +32,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments.insert(0, "serve")
+    # A long text is hundreds of thousands of small records; by default the collector would keep rescanning them.
+    gc.set_threshold(50_000)
     try:
-        cli(arguments, prog_name="tokenhue")
+        sys.exit(cli(arguments, prog_name="tokenhue", standalone_mode=False))
     except TokenhueError as error:
-        sys.exit(f"tokenhue: {error}")
+        complain(str(error))
+        sys.exit(1)
+    except TyperException as error:
+        complain(f"{error.format_message().rstrip('.')}. See --help.")
+        sys.exit(error.exit_code)
+    except Abort:
+        sys.exit(INTERRUPTED)

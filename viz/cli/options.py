@@ -1,11 +1,60 @@
-"""Options that several commands share."""
+"""Options that several commands share, and what they stand for."""
 
-from typing import Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+import viz
+from viz.cli.messages import progress
 
+if TYPE_CHECKING:
+    from viz.backends.model import Model
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+STANDARD_INPUT = "-"
+
+ModelName = Annotated[str | None, Option("--model", help="A hub id or a folder.", show_default=DEFAULT_MODEL)]
+Server = Annotated[
+    str | None, Option(metavar="URL", help="Use a model on llama.cpp, Ollama, vLLM or any OpenAI-compatible server.")
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 or mps.")]
 Dtype = Annotated[str, Option(help="The arithmetic: auto (float32 where it fits), float32, bfloat16 or float16.")]
 Revision = Annotated[str | None, Option(help="A branch, tag or commit of the model on the hub.")]
+
+Alternatives = Annotated[int, Option(min=1, max=20, help="How many of the likeliest tokens each step records.")]
+Bos = Annotated[bool, Option("--bos", help="Put a start-of-text token first, so that the first token is scored too.")]
+Context = Annotated[str, Option(help="A prompt that the text answers. The model sees it, and it isn't scored.")]
+Raw = Annotated[bool, Option("--raw", help="Give the prompt as it is, with no chat template.")]
+
+Format = Annotated[
+    Literal["terminal", "json", "csv", "html"] | None,
+    Option("--format", show_default="by the ending of --output, else terminal"),
+]
+OutputFile = Annotated[Path | None, Option("--output", help="Write to this file, not to standard output.")]
+By = Annotated[Literal["token", "word", "text"] | None, Option(help="Print a table with a row for each of these.")]
+SpaceCorrection = Annotated[
+    bool, Option("--space-correction", help="With --by word: count a space's probability for the word before it.")
+]
+Scale = Annotated[
+    Literal["probability", "perplexity", "both", "rank", "surprisal"], Option(help="What a terminal's colours show.")
+]
+SafeColours = Annotated[bool, Option("--safe-colours", help="Use the colour-blind-safe palette in a terminal.")]
+
+
+def load_model(name: str | None, server: str | None, device: str, dtype: str, revision: str | None) -> "Model":
+    with progress() as report:
+        name = name or (None if server else DEFAULT_MODEL)
+        return viz.load(name, server=server, device=device, dtype=dtype, revision=revision, progress=report)
+
+
+def read_input(name: str, limit: int | None = None) -> str:
+    from viz.files import MAX_TEXT_BYTES, decode, read_text
+
+    limit = limit or MAX_TEXT_BYTES
+    if name != STANDARD_INPUT:
+        return read_text(name, limit)
+    if sys.stdin.isatty():
+        raise viz.InputError("Name a file, or pipe text in.")
+    return decode(sys.stdin.buffer.read(limit + 1), "Standard input", limit)

@@ -1,21 +1,23 @@
 """`tokenhue serve`"""
 
-import gc
 import threading
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import viz
-from viz.backends.model import Model, Progress
-from viz.cli.options import DEFAULT_MODEL, Device, Dtype, Revision
+from viz.cli.options import DEFAULT_MODEL, Device, Dtype, Revision, Server
+
+if TYPE_CHECKING:
+    from viz.backends.model import Model, Progress
 
 
 def serve(
     model: Annotated[
         list[str] | None, Option(help="A hub id or a folder. Repeat it to offer several.", show_default=DEFAULT_MODEL)
     ] = None,
+    server: Server = None,
     host: Annotated[str, Option(help="The address to listen on. Any but loopback turns --shared on.")] = "127.0.0.1",
     port: Annotated[int | None, Option(min=1, max=65535, show_default="the first free one from 7860")] = None,
     shared: Annotated[
@@ -31,21 +33,29 @@ def serve(
     revision: Revision = None,
 ) -> None:
     """Start the web app."""
-    names = model or [DEFAULT_MODEL]
+    names = model or _default_names(server)
     logins = [(name, password) for name, _, password in (login.partition(":") for login in auth or ())]
     if not all(name and password for name, password in logins):
         raise viz.InputError("--auth takes NAME:PASSWORD.")
 
-    def load(name: str, progress: Progress) -> Model:
+    def load(name: str, progress: "Progress") -> "Model":
         pinned = revision if name == names[0] else None
-        return viz.load(name, device=device, dtype=dtype, revision=pinned, progress=progress)
+        return viz.load(name, server=server, device=device, dtype=dtype, revision=pinned, progress=progress)
 
     from viz.ui.server import start
 
-    # A long chat is hundreds of thousands of small records; by default the collector would keep rescanning them.
-    gc.set_threshold(50_000)
-    running = start(names, load, host=host, port=port, share=share, shared=shared, logins=logins)
+    running = start(
+        names, load, host=host, port=port, share=share, shared=shared, logins=logins, is_remote=bool(server)
+    )
     print(f"Tokenhue is running at {' and '.join(filter(None, [running.url, running.public_url]))}", flush=True)
     with suppress(KeyboardInterrupt):
         threading.Event().wait()
     running.app.jobs.stop_all()
+
+
+def _default_names(server: str | None) -> list[str]:
+    if server is None:
+        return [DEFAULT_MODEL]
+    from viz.backends.remote.discovery import model_names
+
+    return model_names(server)

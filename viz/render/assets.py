@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
 from viz.render import formats
+from viz.trace import SAVED_RESPONSE
 
 _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent  # a wheel has them inside the package
@@ -14,7 +15,7 @@ STATIC = _ROOT / "static"
 
 _environment = Environment(
     loader=FileSystemLoader(_ROOT / "templates"),
-    autoescape=True,
+    autoescape=select_autoescape(disabled_extensions=["md"], default=True),
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -22,9 +23,14 @@ _environment = Environment(
 )
 _environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
 _environment.filters.update(
-    label=formats.label, number=formats.number, percent=formats.percent, sampled=formats.sampled
+    {
+        name: getattr(formats, name)
+        for name in ("cell", "label", "markdown_safe", "number", "percent", "sampled", "share")
+    }
 )
-_environment.globals.update(FINISHES=formats.FINISHES, STAGES=formats.STAGES)
+_environment.globals.update(
+    FINISHES=formats.FINISHES, PROBABILITIES=formats.PROBABILITIES, STAGES=formats.STAGES, SAVED_RESPONSE=SAVED_RESPONSE
+)
 
 
 def render(template: str, **values: Any) -> Markup:

@@ -1,9 +1,10 @@
 """How tokens and numbers are written for people."""
 
 import math
+import re
 from functools import lru_cache
 
-from viz.trace import Candidate, Finish, Stage
+from viz.trace import Candidate, Finish, Probabilities, Stage
 
 UNKNOWN = "?"
 
@@ -17,8 +18,15 @@ FINISHES: dict[Finish, str] = {
     "scored": "scored",
 }
 STAGES: dict[Stage, str] = {"temperature": "greedy", "top_k": "top-k", "top_p": "top-p", "min_p": "min-p"}
+PROBABILITIES: dict[Probabilities, str] = {
+    "raw": "raw probabilities",
+    "tempered": "probabilities after temperature",
+    "unknown": "probabilities may be after temperature",
+}
 
 _WHITE_SPACE = {" ": "␣", "\n": "↵", "\t": "⇥"}
+_WIDEST_CELL = 48
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNDECODED = range(0xDC80, 0xDD00)  # where "surrogateescape" puts bytes that aren't part of a whole character
 
 
@@ -38,6 +46,15 @@ def _visible_character(character: str) -> str:
     return _WHITE_SPACE.get(character) or (character if character.isprintable() else f"<U+{ord(character):04X}>")
 
 
+def harmless(text: str) -> str:
+    """With control characters spelled out, so that a terminal shows them and doesn't obey them."""
+    return _CONTROL.sub(lambda control: _visible_character(control[0]), text)
+
+
+def markdown_safe(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~!$#@]|(?<=www)\.|:(?=\w|//)", r"\\\g<0>", harmless(text))
+
+
 def probability(logprob: float | None) -> str:
     """Four decimals, or scientific notation where those would show nothing."""
     if logprob is None:
@@ -50,6 +67,10 @@ def percent(logprob: float | None) -> str:
         return UNKNOWN
     logprob += math.log(100)
     return f"{math.exp(logprob):.3f}%" if logprob >= math.log(1e-3) else f"{_scientific(logprob)}%"
+
+
+def share(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.1%}"
 
 
 def _scientific(logarithm: float) -> str:
@@ -74,3 +95,13 @@ def number(value: float | None, decimals: int = 2) -> str:
     if value is None:
         return UNKNOWN
     return f"{value:,.{decimals}f}" if abs(value) < 1e9 else f"{value:.2e}"
+
+
+def cell(value: object) -> str:
+    """For a table that people read."""
+    if isinstance(value, float):
+        return f"{value:.4f}" if 1e-4 <= abs(value) < 1e9 or not value else f"{value:.1e}"
+    if value is None:
+        return UNKNOWN
+    text = re.sub(r"^ | $|[\n\t]", lambda space: _WHITE_SPACE[space[0]], harmless(str(value)))
+    return text if len(text) <= _WIDEST_CELL else f"{text[: _WIDEST_CELL // 2]}…{text[-_WIDEST_CELL // 2 + 1 :]}"

@@ -10,8 +10,15 @@ from markupsafe import Markup
 from viz.render.assets import STATIC, render
 from viz.render.scales import DEFAULT_STEEPNESS, SCALES, css_channels
 
-_STYLES = ("base.css", "tokens.css", "dropdown.css")
-_SCRIPTS = ("dom.js", "passage.js", "dropdown.js", "plot.js", "viewer.js")  # each after those that it imports
+_STYLES = ("base.css", "tokens.css", "dropdown.css", "results.css")
+_SCRIPTS = (
+    "dom.js",
+    "passage.js",
+    "dropdown.js",
+    "plot.js",
+    "viewer.js",
+    "tables.js",
+)  # each after those that it imports
 
 
 def toolbar(*, comparing: bool = False, in_app: bool = False) -> Markup:

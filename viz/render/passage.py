@@ -19,9 +19,10 @@ def passage(
     markdown: bool = False,
     spans: Spans | None = None,
     tokens_per_second: float | None = None,
+    brief: bool = False,
 ) -> Markup:
     """`key` is how the app finds the trace again. `spans` are the trace's, where they need more than the default."""
-    spans = spans or Spans(trace.tokens)
+    spans = spans or Spans.of(trace)
     scored = ((index, token) for index, token in enumerate(trace.tokens) if token.logprob is not None)
     return render(
         "passage.html",
@@ -30,8 +31,14 @@ def passage(
         body=body(spans, markdown=markdown),
         records=spans.records(),
         tokens_per_second=tokens_per_second,
+        brief=brief,
         surprises=heapq.nlargest(_SURPRISES, scored, key=lambda entry: entry[1].surprisal or 0),
     )
+
+
+def labelled_passage(trace: Trace, key: str = "") -> Markup:
+    """One of several texts. An item of a list gets one line of statistics."""
+    return render("labelled.html", labels=trace.labels, passage=passage(trace, key, brief="item" in trace.labels))
 
 
 def open_passage(key: str) -> Markup:

@@ -3,13 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 from markdown_it.common.utils import escapeHtml
 
+from viz.audit.results import remarks_for
 from viz.render import formats
 from viz.render.scales import measures_of
-from viz.trace import Candidate, Token, pieces_ending_at
+from viz.trace import Candidate, Token, Trace, pieces_ending_at
 
 _DIGITS = {"p": ".5g", "b": ".3g", "x": ".5g", "r": ".0f", "d": ".3g"}
 
@@ -28,6 +29,14 @@ class Spans:
         self.parting: int | None = None
         self._remarks = remarks or {}
         self.extend(tokens)
+
+    @classmethod
+    def of(cls, trace: Trace) -> Self:
+        return cls(trace.tokens, remarks_for(trace.revision))
+
+    @property
+    def has_flagged(self) -> bool:
+        return any(token.id in self._remarks for token in self.tokens)
 
     def extend(self, tokens: Iterable[Token]) -> None:
         for token in tokens:
@@ -100,7 +109,8 @@ class Spans:
         rows = [_row(candidate) for candidate in token.top]
         chosen = next((place for place, entry in enumerate(token.top) if entry.is_same_token(token)), None)
         bits = None if token.surprisal is None else float(f"{token.surprisal:.5g}")
-        record = [rows, _row(token) if chosen is None else chosen, token.rank, formats.number(token.step_perplexity, 4)]
+        torn = "≥" * token.entropy_is_lower_bound + formats.number(token.step_perplexity, 4)
+        record = [rows, _row(token) if chosen is None else chosen, token.rank, torn]
         details = dict(self.details(index))
         return [*record, bits, details] if details else [*record, bits]
 
@@ -115,5 +125,5 @@ class Spans:
 
 
 def _row(candidate: Candidate) -> list[Any]:
-    row = [candidate.id, formats.label(candidate), formats.probability(candidate.logprob), formats.sampled(candidate)]
+    row = [formats.label(candidate), formats.probability(candidate.logprob), formats.sampled(candidate)]
     return row if row[-1] else row[:-1]

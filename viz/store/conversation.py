@@ -2,13 +2,15 @@
 
 import secrets
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
 
 from viz.backends.prompt import Role
-from viz.errors import InputError
-from viz.trace import Trace
+from viz.errors import InputError, explaining_invalid
+from viz.trace import FORMAT_VERSION, Token, Trace, check_version
 
 MAX_TURNS = 5000
 
@@ -30,6 +32,10 @@ class Turn:
     stepping: bool = False  # being built by hand, a token at a time
     is_open: bool = False  # still being written
 
+    def to_dict(self) -> dict[str, Any]:
+        saved = {name: value for name, value in vars(self).items() if name != "is_open"}
+        return saved | {"trace": self.trace and self.trace.to_dict()}
+
     def set_trace(self, trace: Trace) -> None:
         self.trace, self.content = trace, trace.text
 
@@ -47,6 +53,36 @@ class Conversation:
     updated: float = field(default_factory=time.time)
     leaf: str | None = None  # the last turn of the branch on show
     turns: dict[str, Turn] = field(default_factory=dict)  # oldest first
+
+    def to_dict(self) -> dict[str, Any]:
+        turns = [turn.to_dict() for turn in list(self.turns.values())]
+        return {
+            "version": FORMAT_VERSION,
+            "kind": "conversation",
+            "title": self.title,
+            "leaf": self.leaf,
+            "turns": turns,
+        }
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> "Conversation":
+        """A copy with new ids and no owner yet."""
+        check_version(data, "conversation")
+        with explaining_invalid("This conversation is damaged"):
+            turns = TypeAdapter[list[Turn]](Annotated[list[Turn], Field(min_length=1)]).validate_python(
+                data.get("turns")
+            )
+            title, leaf = TypeAdapter(tuple[str, str]).validate_python((data.get("title"), data.get("leaf")))
+        conversation = Conversation(owner="", title=title[:200])
+        renamed: dict[str | None, str | None] = {None: None}
+        for turn in turns:
+            if turn.parent not in renamed:
+                raise InputError("This conversation is damaged: a message answers one that isn't there.")
+            renamed[turn.id] = conversation.add(
+                replace(turn, id=new_id(), parent=renamed[turn.parent], is_open=False)
+            ).id
+        conversation.leaf = renamed.get(leaf, conversation.leaf)
+        return conversation
 
     def turn(self, turn_id: str) -> Turn:
         if turn_id not in self.turns:
@@ -88,6 +124,15 @@ class Conversation:
             if turn.parent in below:
                 below.add(turn.id)
                 self.leaf = turn.id
+
+    def traces(self) -> list[Trace]:
+        """The branch on show, labelled. A message that was never scored is one token of unknown probability."""
+        traces = []
+        for number, turn in enumerate(self.path(self.leaf), 1):
+            whole = Token(id=None, text=turn.content, bytes=turn.content.encode(), origin="given")
+            trace = turn.trace or Trace(model="", finish="scored", tokens=(whole,))
+            traces.append(replace(trace, labels={"turn": number, "role": turn.role}))
+        return traces
 
     def messages(self, turn_id: str | None, system: str, model: str) -> list[dict[str, Any]]:
         """The prompt for whatever follows that turn."""

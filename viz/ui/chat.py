@@ -1,38 +1,23 @@
 """The Chat tab: sending, retrying, branching, continuing and stepping."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
-from viz.backends.model import MAX_REPLIES, Model
-from viz.backends.reply import Generation
+from viz.backends.branching import Force, branch_reply
+from viz.backends.model import MAX_REPLIES
 from viz.errors import InputError
+from viz.render.transcript import Transcript
 from viz.sampling import Settings
 from viz.store.conversation import Conversation, Turn
-from viz.trace import Token, Trace
+from viz.trace import Trace
+from viz.ui.forms import Forcing, Name, Sampled, Text
 from viz.ui.jobs import Job
 from viz.ui.replying import Writer
-from viz.ui.routing import App, Form, Name, Routes
-from viz.ui.transcript import Transcript
+from viz.ui.routing import App, Routes
 
 routes = Routes("chat")
-
-MAX_MESSAGE_CHARACTERS = 1_000_000
-MAX_REPLY_TOKENS = 16_384
-Text = Annotated[str, Field(max_length=MAX_MESSAGE_CHARACTERS)]
-
-
-class Sampled(Form):
-    model: Name
-    settings: dict[str, Any] = Field(default_factory=dict)
-
-    def options(self) -> dict[str, Any]:
-        if Settings.checked(self.settings).max_tokens > MAX_REPLY_TOKENS:
-            raise InputError(
-                f"Bad setting: max_tokens is at most {MAX_REPLY_TOKENS:,} here. Continue goes on from there."
-            )
-        return dict(self.settings)
 
 
 class ChatForm(Sampled):
@@ -41,7 +26,7 @@ class ChatForm(Sampled):
     count: int = Field(default=1, ge=1, le=MAX_REPLIES)
     same_seed: bool = False
     markdown: bool = True
-    may_load: bool = False  # the visitor agreed to load the model that wrote an old reply
+    colour_own: bool = False
 
 
 class Send(ChatForm):
@@ -54,9 +39,8 @@ class OnTurn(ChatForm):
     turn: Name
 
 
-class Branch(OnTurn):
-    keep: int = Field(ge=0)
-    force: int | Text | None = None
+class Branch(OnTurn, Forcing):
+    pass
 
 
 class Rewind(OnTurn):
@@ -72,7 +56,7 @@ def writer_for(app: App, job: Job, form: ChatForm) -> Writer:
     conversation = (
         app.library.open(job.visitor, form.conversation) if form.conversation else Conversation(owner=job.visitor)
     )
-    return Writer(job, app.library, Transcript(conversation, form.markdown))
+    return Writer(job, app.library, Transcript(conversation, form.markdown, colour_own=form.colour_own))
 
 
 def _options(form: ChatForm, earlier: Trace | None) -> dict[str, Any]:
@@ -95,6 +79,8 @@ def send(app: App, job: Job, form: Send) -> None:
     prompt = [*conversation.messages(form.parent, form.system, model.name), message.as_message(model.name)]
     generation = model.start(prompt, form.count, **options)  # a refusal comes here, before anything is stored
     writer.save(conversation.add(message))
+    writer.show(form.parent, message)
+    writer.score_message(model, message)
     writer.reply(generation, message.id, form.system, after=form.parent)
 
 
@@ -116,7 +102,8 @@ def branch(app: App, job: Job, form: Branch) -> None:
     """A new reply that keeps the first tokens of an old one, and goes another way from there."""
     writer, source, trace = _source(app, job, form)
     model = job.model(trace.model, may_load=form.may_load)
-    generation = _resume(model, trace, form.keep, form.force, form.count, _options(form, trace))
+    prompt = writer.transcript.conversation.messages(source.parent, source.system, model.name)
+    generation = branch_reply(model, trace, prompt, form.keep, form.forced(trace), form.count, _options(form, trace))
     writer.reply(generation, source.parent, source.system, after=source.parent)
 
 
@@ -163,35 +150,14 @@ def _editable(writer: Writer, turn: Turn, *, in_place: bool) -> Turn:
     return conversation.add(Turn(parent=turn.parent, role="assistant", system=turn.system))
 
 
-def _extend(app: App, job: Job, form: OnTurn, force: int | str | None, max_tokens: int, *, stepping: bool) -> None:
+def _extend(app: App, job: Job, form: OnTurn, force: Force, max_tokens: int, *, stepping: bool) -> None:
     writer, source, trace = _source(app, job, form)
     if trace.finish == "eos":
         raise InputError("The model ended this reply. To make it go on, click its last token and choose another.")
     model = job.model(trace.model, may_load=form.may_load)
     options = (trace.sampling or form.options()) | {"max_tokens": max_tokens}
-    generation = _resume(model, trace, len(trace.tokens), force, 1, options)
+    prompt = writer.transcript.conversation.messages(source.parent, source.system, model.name)
+    generation = branch_reply(model, trace, prompt, len(trace.tokens), force, 1, options)
     turn = _editable(writer, source, in_place=model.gave(trace))
     turn.stepping = stepping
     writer.write(generation, [turn], after=turn.parent)
-
-
-def _resume(
-    model: Model, trace: Trace, keep: int, force: int | str | None, count: int, options: dict[str, Any]
-) -> Generation:
-    if keep > len(trace.tokens):
-        raise InputError(f"That reply has only {len(trace.tokens)} tokens.")
-    kept: list[Token | int] = list(trace.tokens[:keep])
-    notes = list(trace.notes)
-    if not model.gave(trace):
-        kept = list(trace.ids[:keep])
-        notes.append("The model has changed since the original reply, so the tokens kept from it were scored again.")
-    elif keep and trace.sampling and not Settings.checked(options).samples_like(Settings.checked(trace.sampling)):
-        notes.append(f"The first {keep} tokens were drawn with other sampler settings.")
-    options = options | {
-        "stop": list(dict.fromkeys([*Settings.checked(options).stop, *trace.sampling.get("stop", ())]))
-    }
-    generation = model.start(trace.context_ids, count, prefix=kept if force is None else [*kept, force], **options)
-    for reply in generation.replies:
-        all_notes = tuple(dict.fromkeys([*notes, *reply.header.notes]))
-        reply.header = replace(reply.header, notes=all_notes, dropped_messages=trace.dropped_messages)
-    return generation

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from viz.ui.forms import Form, Name
 from viz.ui.jobs import Job
-from viz.ui.routing import App, Form, Name, Routes
+from viz.ui.routing import App, Routes
 
 routes = Routes("control")
 

@@ -7,11 +7,12 @@ from pydantic import Field
 from viz.backends.prompt import parse_messages
 from viz.errors import InputError
 from viz.render.assets import render
+from viz.render.transcript import Transcript
 from viz.store.conversation import Turn
 from viz.ui.chat import ChatForm, writer_for
+from viz.ui.forms import Form, Name, Source
 from viz.ui.jobs import Job
-from viz.ui.routing import App, Form, Name, Routes, Source
-from viz.ui.transcript import Transcript
+from viz.ui.routing import App, Routes
 
 routes = Routes("conversations")
 
@@ -29,6 +30,7 @@ class Chosen(Form):
 
 class Open(Chosen):
     markdown: bool = True
+    colour_own: bool = False
     turn: Name | None = None  # show the branch through this turn
 
 
@@ -50,14 +52,28 @@ def search(app: App, visitor: str, form: Search) -> dict[str, Any]:
 def open_(app: App, visitor: str, form: Open) -> dict[str, Any]:
     conversation = app.library.open(visitor, form.conversation)
     path = conversation.path(conversation.leaf)
-    html = Transcript(conversation, form.markdown).after(None, conversation.leaf)
+    html = Transcript(conversation, form.markdown, colour_own=form.colour_own).after(None, conversation.leaf)
     return {"html": html, "system": path[-1].system if path else ""}
+
+
+@routes.job
+def colour(app: App, job: Job, form: ChatForm) -> None:
+    """Score those of the user's messages on show that haven't been."""
+    writer = writer_for(app, job, form)
+    path = writer.transcript.conversation.path(writer.transcript.conversation.leaf)
+    unscored = [turn for turn in path if turn.role == "user" and turn.content and not turn.trace]
+    try:
+        for turn in unscored:
+            writer.score_message(job.model(form.model), turn)
+    finally:
+        if unscored:
+            writer.show(unscored[0].parent, path[-1])
 
 
 @routes.job
 def switch(app: App, job: Job, form: Open) -> None:
     """Show another branch. Only the turns below the fork are sent."""
-    writer = writer_for(app, job, ChatForm(model="", conversation=form.conversation, markdown=form.markdown))
+    writer = writer_for(app, job, ChatForm(model="", **form.model_dump()))
     conversation = writer.transcript.conversation
     shown = conversation.path(conversation.leaf)[:-1]  # the last turn looks different once it isn't the last
     conversation.show(form.turn or "")
@@ -100,9 +116,11 @@ def import_(app: App, job: Job, form: Import) -> None:
     for message in messages:
         turn = Turn(parent=conversation.leaf, role=message.role, content=message.content, system=system)
         context = conversation.messages(turn.parent, system, model.name)
-        if message.role == "assistant" and message.content and context:
-            scoring = model.start_scoring(message.content, context)
+        if message.role == "assistant" and message.content and context and "score" not in model.lacks:
+            scoring = model.start_scoring([message.content], context)
             job.run(scoring.turns)
-            turn.trace = scoring.replies[0].trace
+            turn.trace = scoring.traces[0]
         writer.save(conversation.add(turn))
+        if message.role == "user" and message.content:
+            writer.score_message(model, turn)
         writer.show(conversation.turn(turn.parent).parent if turn.parent else None, turn)

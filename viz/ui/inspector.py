@@ -12,8 +12,9 @@ from viz.errors import InputError
 from viz.render.assets import render
 from viz.sampling import Settings
 from viz.trace import Candidate, Trace
+from viz.ui.forms import Form, Name
 from viz.ui.jobs import Job
-from viz.ui.routing import App, Form, Name, Routes
+from viz.ui.routing import App, Routes
 
 routes = Routes("inspector")
 
@@ -32,26 +33,16 @@ class Inspect(OnPassage):
     sampler: dict[str, Any] = Field(default_factory=dict)  # what differs from the trace's own settings
 
 
-def find_trace(app: App, visitor: str, key: str) -> Trace:
-    conversation, _, turn = key.partition("/")
-    trace = app.library.open(visitor, conversation).turn(turn).trace
-    if not trace:
-        raise InputError("That message has no numbers.")
-    return trace
-
-
 @routes.job
 def inspect(app: App, job: Job, form: Inspect) -> None:
-    trace = find_trace(app, job.visitor, form.key)
+    trace = app.trace(job.visitor, form.key)
     if form.index > len(trace.tokens):
         raise InputError(f"There is no token {form.index}.")
     chosen = trace.tokens[form.index] if form.index < len(trace.tokens) else None
     settings = Settings.checked(trace.sampling | form.sampler | {"stop": ()})
     view = {"trace": trace, "index": form.index, "chosen": chosen, "search": form.search}
-    if chosen and not (chosen.top and (form.may_load or app.models.loaded(trace.model))):
-        rows = list(enumerate(chosen.top, 1))
-        if not any(entry.is_same_token(chosen) for entry in chosen.top):
-            rows.append((chosen.rank or 0, chosen))
+    if chosen and (trace.server or not chosen.top or not (form.may_load or app.models.loaded(trace.model))):
+        rows = [(chosen.rank if entry is chosen else place, entry) for place, entry in enumerate(chosen.listed, 1)]
         html = render(
             "app/inspection.html", **view, rows=rows, tail=_recorded_tail(chosen.top), step=None, listed=len(chosen.top)
         )
@@ -93,6 +84,6 @@ def _recorded_tail(top: Sequence[Candidate]) -> float | None:
 
 @routes.job
 def prompt(app: App, job: Job, form: OnPassage) -> None:
-    trace = find_trace(app, job.visitor, form.key)
+    trace = app.trace(job.visitor, form.key)
     tokens = job.model(trace.model, may_load=form.may_load).describe(trace.context_ids)
     job.send("prompt", html=render("app/prompt.html", trace=trace, tokens=tokens))

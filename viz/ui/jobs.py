@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from starlette.responses import StreamingResponse
 
-from viz.backends.model import Model
+from viz.backends.model import LACKING, Model
+from viz.backends.reply import Generation
 from viz.errors import InputError, TokenhueError
 from viz.ui.models import Models
 
@@ -23,7 +24,7 @@ MAX_JOBS, MAX_JOBS_EACH = 64, 6
 _UPDATE_SECONDS = 0.09
 
 # torch keeps a set of busy-waiting helper threads for each thread that calls it, so only one thread does.
-# Its queue is also what makes visitors take turns.
+# Its queue is also what makes visitors take turns. Work on a server runs side by side instead.
 _MODEL_THREAD = ThreadPoolExecutor(1, "tokenhue-model")
 
 
@@ -41,6 +42,7 @@ class Job:
         self.stop = threading.Event()
         self._models = models
         self._emit = emit
+        self._is_local = False
 
     def send(self, kind: str, **details: Any) -> None:
         self._emit({"type": kind, **details})
@@ -58,15 +60,18 @@ class Job:
         if slot.error:
             raise slot.error
         assert slot.model
-        self.send("loaded", model=name, arithmetic=slot.model.arithmetic)
-        return slot.model
+        model = slot.model
+        self._is_local |= not model.server
+        lacks = {ability: words for ability, words in LACKING.items() if ability in model.lacks}
+        self.send("loaded", model=name, arithmetic=model.arithmetic, server=model.server, lacks=lacks)
+        return model
 
     def run(self, turns: Generator[None, None, Result], update: Callable[[], None] = lambda: None) -> Result:
         """Do a model's work turn by turn, calling `update` now and then."""
         due = 0.0
         try:
             while not self.stop.is_set():
-                _MODEL_THREAD.submit(next, turns).result()
+                _MODEL_THREAD.submit(next, turns).result() if self._is_local else next(turns)
                 if time.monotonic() >= due:
                     update()
                     due = time.monotonic() + _UPDATE_SECONDS
@@ -75,6 +80,16 @@ class Job:
             return result
         turns.close()
         raise Stopped
+
+    def finish(self, generation: Generation, update: Callable[[], None]) -> None:
+        """However the work ends, each reply is closed, and says why."""
+        try:
+            update()
+            self.run(generation.turns, update)
+        except Stopped:
+            generation.cancel()
+        finally:
+            generation.cancel("error")
 
 
 class Jobs:

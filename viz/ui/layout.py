@@ -7,10 +7,10 @@ from typing import Any
 
 import gradio as gr
 
-from viz.backends.model import MAX_REPLIES
+from viz.backends.model import LACKING, MAX_REPLIES
 from viz.render.assets import STATIC, render
 from viz.render.page import toolbar
-from viz.ui.chat import MAX_REPLY_TOKENS
+from viz.ui.forms import MAX_REPLY_TOKENS
 from viz.ui.models import Models
 
 SUGGESTED_MODELS = (
@@ -54,7 +54,7 @@ def _settings_form(models: Models, choices: list[str]) -> dict[str, Any]:
         choices,
         value=choices[0],
         label="Model",
-        info=None if models.only_named else "Or type a hub id or a folder, and press Enter.",
+        info=None if models.only_named else "Or type another, and press Enter.",
         allow_custom_value=not models.only_named,
     )
     form["system"] = gr.Textbox(label="System prompt", lines=2, info="Applies to the next reply, or to a Retry.")
@@ -72,11 +72,14 @@ def _settings_form(models: Models, choices: list[str]) -> dict[str, Any]:
         form["seed"] = gr.Textbox(label="Seed", placeholder="random", max_lines=1)
         form["same_seed"] = gr.Checkbox(label="Retries, edits and branches keep their seed")
         form["stop"] = gr.Textbox(label="Stop strings", lines=2, info="One a line. Write \\\\n for a newline.")
+    for name in form.keys() & LACKING.keys():
+        form[name].elem_classes = [f"needs-{name}"]
     return form
 
 
-def build_page(models: Models) -> gr.Blocks:
-    choices = list(dict.fromkeys(models.names if models.only_named else [*models.names, *SUGGESTED_MODELS]))
+def build_page(models: Models, *, is_remote: bool) -> gr.Blocks:
+    suggested = () if models.only_named or is_remote else SUGGESTED_MODELS
+    choices = list(dict.fromkeys([*models.names, *suggested]))
     page = gr.Blocks(title="Tokenhue", analytics_enabled=False, fill_width=True)
     with page:
         with gr.Column(elem_id="settings"):

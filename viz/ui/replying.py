@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+from viz.audit.results import remarks_for
+from viz.backends.model import Model
 from viz.backends.reply import Generation
 from viz.errors import StoreError
 from viz.render.body import LiveBody
+from viz.render.spans import Spans
+from viz.render.transcript import Transcript
 from viz.store.conversation import Turn, new_id
 from viz.store.library import Library
-from viz.ui.jobs import Job, Stopped
-from viz.ui.transcript import Transcript
+from viz.ui.jobs import Job
 
 
 @dataclass
@@ -28,6 +31,17 @@ class Writer:
         html = self.transcript.after(after, leaf.id, streaming)
         self.job.send("turns", conversation=self.transcript.conversation.id, after=after, html=html)
 
+    def score_message(self, model: Model, turn: Turn) -> None:
+        """Score a user's message if it is to be coloured, or holds a flagged token."""
+        flagged = remarks_for(model.revision).keys()
+        if "logits" in model.lacks or not (self.transcript.colour_own or flagged):
+            return
+        scoring = model.start_scoring_message(self.transcript.conversation.messages(turn.id, turn.system, model.name))
+        if self.transcript.colour_own or not flagged.isdisjoint(scoring.ids[0]):
+            self.job.run(scoring.turns)
+            turn.trace = scoring.traces[0]
+            self.save(turn)
+
     def reply(self, generation: Generation, parent: str | None, system: str, *, after: str | None) -> None:
         conversation, batch = self.transcript.conversation, new_id() if len(generation.replies) > 1 else None
         turns = [
@@ -40,8 +54,8 @@ class Writer:
     def write(self, generation: Generation, turns: list[Turn], *, after: str | None) -> None:
         pairs = list(zip(turns, generation.replies, strict=True))
         bodies = [
-            LiveBody(self.transcript.spans(turn, empty=True), markdown=self.transcript.markdown and not turn.stepping)
-            for turn in turns
+            LiveBody(Spans.of(reply.header), markdown=self.transcript.markdown and not turn.stepping)
+            for turn, reply in pairs
         ]
 
         def update() -> None:
@@ -57,12 +71,8 @@ class Writer:
             for turn in turns:
                 turn.is_open = True
             self.show(after, turns[0], streaming=turns)
-            update()
-            self.job.run(generation.turns, update)
-        except Stopped:
-            generation.cancel()
+            self.job.finish(generation, update)
         finally:
-            generation.cancel("error")  # for replies that an exception left unfinished
             for turn, reply in pairs:
                 turn.set_trace(reply.trace)
                 turn.tokens_per_second, turn.is_open = reply.tokens_per_second, False

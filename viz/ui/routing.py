@@ -2,44 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from viz.audit.report import Report
 from viz.backends.step import Step
-from viz.errors import TokenhueError, explaining_invalid
-from viz.files import MAX_TEXT_BYTES, check_size, decode
+from viz.errors import InputError, TokenhueError, explaining_invalid
 from viz.store.library import Library
+from viz.trace import Trace
+from viz.ui.forms import Form
 from viz.ui.jobs import Job, Jobs
 from viz.ui.models import Models
 from viz.ui.recent import Recent
+from viz.ui.results import KEY_PREFIX, Results
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
-Name = Annotated[str, Field(max_length=500)]
-
-
-class Form(BaseModel):
-    """The JSON body of a request."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class Source(Form):
-    """Text that was pasted, or a file that was uploaded."""
-
-    name: Name = "The text"
-    text: str = ""
-    data: Base64Bytes | None = None
-
-    def read(self, limit: int = MAX_TEXT_BYTES) -> str:
-        if self.data is not None:
-            return decode(self.data, self.name, limit)
-        check_size(len(self.text.encode()), self.name, limit)
-        return self.text
 
 
 @dataclass
@@ -48,6 +29,20 @@ class App:
     library: Library
     jobs: Jobs
     steps: Recent[Step] = field(default_factory=lambda: Recent(32))
+    results: Results = field(default_factory=Results)
+    reports: Recent[Report] = field(default_factory=lambda: Recent(4))  # each visitor's last audit
+
+    def trace(self, visitor: str, key: str) -> Trace:
+        """The trace behind a passage in the page."""
+        holder, _, place = key.partition("/")
+        if holder.startswith(KEY_PREFIX):
+            traces = self.results.find(visitor, holder).traces
+            trace = traces[int(place)] if place.isdecimal() and int(place) < len(traces) else None
+        else:
+            trace = self.library.open(visitor, holder).turn(place).trace
+        if not trace:
+            raise InputError("That text has no numbers.")
+        return trace
 
 
 class Routes(list[Route]):

@@ -13,17 +13,19 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from viz.errors import InputError, StoreError
+from viz.files import data_folder
 from viz.render.assets import STATIC, render
 from viz.render.page import scale_styles
-from viz.store import data_folder
 from viz.store.database import Database, NewerStoreError
 from viz.store.library import Library
-from viz.ui import chat, control, conversations, inspector
+from viz.ui import chat, compare, control, conversations, documents, inspector, text, vocabulary
 from viz.ui.access import LOOPBACK, OWNER, Gate
 from viz.ui.jobs import Jobs
 from viz.ui.layout import THEME, build_page
 from viz.ui.models import Loader, Models
 from viz.ui.routing import App
+
+_ROUTED = (chat, compare, control, conversations, documents, inspector, text, vocabulary)
 
 
 @dataclass
@@ -43,13 +45,14 @@ def start(
     share: bool = False,
     shared: bool = False,
     logins: Sequence[tuple[str, str]] = (),
+    is_remote: bool = False,
 ) -> Running:
     """Returns once the page can be opened. The first model loads in the background."""
     shared = shared or share or bool(logins) or host not in LOOPBACK
     _check_address(host, port or 0)
     models = Models(names, loader, only_named=shared)
     app = App(models, _open_library(), Jobs(models))
-    page = build_page(models)
+    page = build_page(models, is_remote=is_remote)
     _, url, public_url = page.launch(
         server_name=f"[{host}]" if ":" in host else host,
         server_port=port,
@@ -77,7 +80,7 @@ def start(
 def _routes(app: App) -> Starlette:
     routes = Starlette(
         routes=[
-            *(route for module in (chat, control, conversations, inspector) for route in module.routes),
+            *(route for module in _ROUTED for route in module.routes),
             Route("/scales.css", lambda request: Response(scale_styles(), media_type="text/css")),
             Mount("/static", StaticFiles(directory=STATIC)),
         ]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,10 +38,12 @@ class Checkpoint:
         folder = _download(name, revision, _SMALL_FILES, lambda stage, share: None)
         return Checkpoint(name, folder, folder.name)
 
-    def base_of_adapter(self) -> "Checkpoint | None":
+    @cached_property
+    def base(self) -> "Checkpoint":
+        """The model that a LoRA adapter changes; for any other checkpoint, itself."""
         path = self.folder / "adapter_config.json"
         if not path.exists() or (self.folder / "config.json").exists():
-            return None
+            return self
         adapter = json.loads(path.read_bytes())
         return Checkpoint.find(adapter["base_model_name_or_path"], adapter.get("revision"))
 
@@ -70,10 +72,13 @@ class Checkpoint:
         with torch.device("meta"):
             return AutoModelForCausalLM.from_config(self.causal_config(), trust_remote_code=False)
 
-    def generation_config(self) -> Any:
+    def end_ids(self) -> list[int]:
+        config: Any
         if (self.folder / "generation_config.json").exists():
-            return GenerationConfig.from_pretrained(self.folder)
-        return GenerationConfig.from_model_config(self.causal_config())
+            config = GenerationConfig.from_pretrained(self.folder)
+        else:
+            config = GenerationConfig.from_model_config(self.causal_config())
+        return [config.eos_token_id] if isinstance(config.eos_token_id, int) else config.eos_token_id or []
 
     def weight_files(self) -> list[Path]:
         for patterns in _WEIGHT_FILES:
@@ -89,11 +94,26 @@ class Checkpoint:
                 return
         raise ModelError(f"{self.name} has no weights in safetensors or PyTorch format.")
 
+    def files_holding(self, is_wanted: Callable[[str], bool], progress: Progress | None) -> list[Path]:
+        """Weight files with at least the wanted tensors. Of a sharded checkpoint, no other shard is downloaded."""
+        index = min(self.folder.glob("*model.*.index.json"), default=None)
+        if index is None:
+            self.fetch_weights(progress)
+            return self.weight_files()
+        shards = sorted(
+            {shard for key, shard in json.loads(index.read_bytes())["weight_map"].items() if is_wanted(key)}
+        )
+        if self.commit:
+            _download(self.name, self.commit, shards, progress)
+        return [self.folder / shard for shard in shards]
+
     @property
     def revision(self) -> str:
-        """The hub's commit or, for a folder, a fingerprint that changes when its weight files do."""
-        stats = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in self.weight_files()]
-        return self.commit or "files-" + hashlib.sha256(repr(stats).encode()).hexdigest()[:16]
+        """The hub's commit or, for a folder, a fingerprint that changes when its files do."""
+        paths = [*self.weight_files(), *self.folder.glob("config.json"), *sorted(self.folder.glob("tokenizer*"))]
+        stats = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
+        own = self.commit or "files-" + hashlib.sha256(repr(stats).encode()).hexdigest()[:16]
+        return own if self.base is self else f"{own}+{self.base.revision}"
 
 
 def not_causal(name: str) -> ModelError:
@@ -104,10 +124,11 @@ def not_causal(name: str) -> ModelError:
 
 
 def _download(name: str, revision: str | None, patterns: list[str], progress: Progress | None) -> Path:
-    with _explaining_hub(name, revision):
-        bar = _reporting_to(progress) if progress else None
+    # The hub's own bars would also appear when there is nothing to download.
+    with _explaining_hub(name, revision), tqdm(desc=name, total=100, unit="%", delay=1, disable=bool(progress)) as bar:
+        reporter = _reporting_to(progress or (lambda stage, share: bar.update(int(100 * (share or 0)) - bar.n)))
         return Path(
-            snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=bar)
+            snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=reporter)
         )
 
 

@@ -51,6 +51,17 @@ def encode_prompt(vocabulary: Vocabulary, prompt: CheckedPrompt, room: int | Non
     return replace(context, dropped_messages=dropped, notes=(*context.notes, note))
 
 
+def encode_user_message(vocabulary: Vocabulary, before: Sequence[Message], text: str) -> tuple[Context, list[int]]:
+    """All that the model sees before the words of a user's message, and those words."""
+    splices, mark = _Splices(vocabulary), secrets.token_hex(8)
+    rendered = _render(vocabulary, [*map(splices.protect, before), Message(role="user", content=mark)])
+    head = rendered.partition(mark)[0]
+    space = " " if head.endswith(" ") else ""  # it joins the first word
+    opening = [] if vocabulary.tokenizer.chat_template else vocabulary.opening
+    context = Context(opening + splices.encode(head.removesuffix(space)))
+    return context, vocabulary.encode_continuation(space + text, literal=True)
+
+
 def _encode_chat(vocabulary: Vocabulary, messages: Sequence[Message]) -> Context:
     splices = _Splices(vocabulary)
     rendered = _render(vocabulary, [splices.protect(message) for message in messages])

@@ -33,16 +33,16 @@ _MAX_POOL_BYTES = 2 * 2**30
 
 def load_local(name: str, device: str, dtype: str, revision: str | None, progress: Progress | None) -> LocalModel:
     devices = candidate_devices(device)
-    with _explaining_failure(name), explaining_memory("Close other programs, or choose a smaller model."):
+    with explaining_failure(name), explaining_memory("Close other programs, or choose a smaller model."):
         checkpoint = Checkpoint.find(name, revision)
-        base = checkpoint.base_of_adapter()
-        adapter, base = (checkpoint, base) if base else (None, checkpoint)
+        base = checkpoint.base
+        adapter = None if base is checkpoint else checkpoint
         if adapter and not find_spec("peft"):
             raise ModelError(
                 f'{name} is a LoRA adapter, which needs peft: pip install ".[lora]" in Tokenhue\'s folder.'
             )
         placement = place(base, devices, dtype, has_adapter=adapter is not None)
-        vocabulary = load_vocabulary(checkpoint if (checkpoint.folder / "tokenizer_config.json").exists() else base)
+        vocabulary = load_vocabulary(checkpoint)
         for source in {base, checkpoint}:
             source.fetch_weights(progress)
         if progress:
@@ -53,13 +53,14 @@ def load_local(name: str, device: str, dtype: str, revision: str | None, progres
                 name, lambda: read_model(base, adapter, placement), placement, probe
             )
     network.pool = CachePool(min(_MAX_POOL_BYTES, free_memory(placement.device) // 4))
-    end_ids = _end_ids(base.generation_config().eos_token_id, vocabulary.tokenizer.eos_token_id)
-    decoder = Decoder(network, vocabulary, end_ids, _context_length(base.skeleton.config))
-    return LocalModel(name, checkpoint.revision, placement.arithmetic, decoder, logit_count)
+    decoder = Decoder(network, vocabulary, vocabulary.end_ids, _context_length(base.skeleton.config))
+    return LocalModel(checkpoint, placement.arithmetic, decoder, logit_count)
 
 
 def load_vocabulary(checkpoint: Checkpoint) -> Vocabulary:
-    vocabulary = Vocabulary(AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False))
+    source = checkpoint if (checkpoint.folder / "tokenizer_config.json").exists() else checkpoint.base
+    tokenizer = AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
+    vocabulary = Vocabulary(tokenizer, checkpoint.base.end_ids())
     if not vocabulary.encode(_PROBE):  # without its files, transformers builds an empty tokenizer
         raise ModelError(f"{checkpoint.name} has no tokenizer files. Save the tokenizer beside the weights.")
     return vocabulary
@@ -113,10 +114,6 @@ def _agrees(network: Network, probe: list[int], expected: Logits, tolerance: flo
     return bool(np.allclose(np.concatenate(found), expected, rtol=1e-4, atol=tolerance))
 
 
-def _end_ids(*declared: int | list[int] | None) -> frozenset[int]:
-    return frozenset(int(token_id) for ids in declared if ids is not None for token_id in np.atleast_1d(ids))
-
-
 def _context_length(config: Any) -> int | None:
     text_config = config.get_text_config()
     lengths = (getattr(text_config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
@@ -133,7 +130,7 @@ def _quiet_transformers() -> Iterator[None]:
 
 
 @contextmanager
-def _explaining_failure(name: str) -> Iterator[None]:
+def explaining_failure(name: str) -> Iterator[None]:
     try:
         yield
     except TokenhueError:

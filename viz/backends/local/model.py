@@ -2,29 +2,35 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from functools import partial
+from itertools import chain, takewhile
 from numbers import Integral
 
-from viz.backends.local.context import Context, encode_prompt
+from viz.backends.local.checkpoint import Checkpoint
+from viz.backends.local.context import Context, encode_prompt, encode_user_message
 from viz.backends.local.decoding import Decoder
-from viz.backends.local.windows import windows
+from viz.backends.local.scoring import Scorer
 from viz.backends.model import CheckedPrompt, Model, Scoring
-from viz.backends.prompt import Prefix, check_text
-from viz.backends.reply import Generation, Reply, Turns
+from viz.backends.prompt import Prefix, Prompt, check_messages, check_text
+from viz.backends.reply import Generation, Reply
 from viz.backends.step import Step
+from viz.backends.windows import noting_windows, window_start
 from viz.errors import InputError
+from viz.items import Item
 from viz.sampling import Settings
 from viz.trace import Candidate, Token, Trace
 
 
 class LocalModel(Model):
-    def __init__(self, name: str, revision: str | None, arithmetic: str, decoder: Decoder, logit_count: int) -> None:
-        self.name, self.revision, self.arithmetic = name, revision, arithmetic
+    def __init__(self, checkpoint: Checkpoint, arithmetic: str, decoder: Decoder, logit_count: int) -> None:
+        self.name, self.revision, self.arithmetic = checkpoint.name, checkpoint.revision, arithmetic
+        self.checkpoint = checkpoint
         self.decoder = decoder
         self.network = decoder.network
         self.vocabulary = decoder.vocabulary
         self.context_length = decoder.context_length
         self.logit_count = logit_count
+        self.has_chat_template = bool(self.vocabulary.tokenizer.chat_template)
 
     def describe(self, ids: Sequence[int]) -> list[Candidate]:
         return [
@@ -75,45 +81,38 @@ class LocalModel(Model):
                 raise InputError(f"A prefix holds token ids, text or recorded tokens, not {part!r:.40}.")
         return ids, notes
 
-    def _start_scoring(self, text: str, context: CheckedPrompt | None, bos: bool, settings: Settings) -> Scoring:
-        seen, ids = self.encode_for_scoring(text, context, bos)
-        self._check(seen.ids + ids, settings)
-        notes = [*seen.notes, *self.vocabulary.losses(text, ids)]
-        window = self.context_length if self.context_length and len(seen.ids + ids) > self.context_length else None
-        if window:
-            notes.append(
-                f"This is longer than the model's context, so it was scored in windows of {window:,} tokens "
-                "that overlap by half. Each token was scored once."
-            )
-        header = self._header(context_ids=tuple(seen.ids), notes=tuple(notes), window=window)
-        reply = Reply(header, settings, drop_space=self.vocabulary.added_space(text, ids))
-        return Scoring([reply], self._score(reply, seen.ids + ids), len(ids))
-
-    def encode_for_scoring(self, text: str, context: CheckedPrompt | None, bos: bool) -> tuple[Context, list[int]]:
-        if context is None:
-            seen, ids = Context(self.vocabulary.opening), self.vocabulary.encode(text)
-        else:
-            seen = encode_prompt(self.vocabulary, context)
-            ids = self.vocabulary.encode_continuation(text, literal=isinstance(context, list))
-        if not ids:
-            raise InputError("The model's tokenizer drops all of this text, so there is nothing to score.")
+    def _start_scoring(
+        self, items: list[Item], context: CheckedPrompt | None, bos: bool, settings: Settings
+    ) -> Scoring:
+        seen = Context(self.vocabulary.opening) if context is None else encode_prompt(self.vocabulary, context)
         if bos and seen.ids[:1] != [bos_id := self._bos_id("bos")]:
             seen = replace(seen, ids=[bos_id, *seen.ids])
-        return seen, ids
+        encode = self.vocabulary.encode
+        if context is not None:
+            encode = partial(self.vocabulary.encode_continuation, literal=isinstance(context, list))
+        ids = [encode(item.text) for item in items]
+        if not any(ids):
+            raise InputError("The model's tokenizer drops all of this text, so there is nothing to score.")
+        return self._scoring(seen, items, ids, settings)
 
-    def _score(self, reply: Reply, ids: list[int]) -> Turns:
-        first = len(reply.header.context_ids)
-        if not first:
-            reply.add(Token(id=ids[0], text="", bytes=self.vocabulary.bytes_of(ids[0]), origin="given"))
-        for window in windows(max(first, 1), len(ids), self.context_length):
-            targets = iter(ids[window.first : window.end])
-            with self.network.borrow(ids[window.start : window.first - 1], keep=window.end == len(ids)) as cache:
-                inputs = ids[window.start : window.end - 1]
-                for chunk in self.network.read(cache, inputs, window.first - 1 - window.start):
-                    for logits, target in zip(chunk, targets, strict=False):
-                        reply.add(Step(logits, self.vocabulary).record(target, "given", reply.settings.alternatives))
-                    yield
-        reply.close("scored")
+    def start_scoring_message(self, messages: Prompt) -> Scoring:
+        *before, last = check_messages(messages)
+        seen, ids = encode_user_message(self.vocabulary, before, last.content)
+        return self._scoring(seen, [Item(last.content, {})], [ids], Settings())
+
+    def _scoring(self, seen: Context, items: list[Item], ids: list[list[int]], settings: Settings) -> Scoring:
+        self._check([*seen.ids, *chain.from_iterable(ids)], settings)
+        context_ids, replies = tuple(seen.ids), []
+        for item, own in zip(items, ids, strict=True):
+            notes = [*seen.notes, *self.vocabulary.losses(item.text, own)]
+            header = self._header(context_ids=context_ids, labels=item.labels, notes=tuple(notes))
+            header = noting_windows(header, len(own), self.context_length)
+            replies.append(Reply(header, settings, drop_space=self.vocabulary.added_space(item.text, own)))
+        scorer = Scorer(self.network, self.vocabulary, self.context_length, seen.ids)
+        return Scoring(replies, scorer.run(replies, ids), ids)
+
+    def shares_vocabulary(self, other: Model) -> bool:
+        return isinstance(other, LocalModel) and self.vocabulary.fingerprint == other.vocabulary.fingerprint
 
     def start_inspecting(self, trace: Trace, index: int) -> Generator[None, None, Step]:
         if not 0 <= index <= len(trace.tokens):
@@ -122,7 +121,7 @@ class LocalModel(Model):
         if not history:
             raise InputError("Nothing comes before this token, so the model made no prediction for it.")
         self._check(history, Settings(alternatives=1))
-        ids = history[next(windows(len(history), len(history) + 1, self.context_length)).start :]
+        ids = history[window_start(len(history), self.context_length) :]
         with self.network.borrow(ids[:-1]) as cache:
             for chunk in self.network.read(cache, ids, len(ids) - 1):
                 if not len(chunk):
@@ -143,6 +142,6 @@ class LocalModel(Model):
                 f"Bad setting: alternatives is {settings.alternatives}, but the vocabulary has only "
                 f"{self.logit_count} tokens."
             )
-        for token_id in (min(ids), max(ids)):
+        for token_id in (min(ids, default=0), max(ids, default=0)):
             if not 0 <= token_id < self.logit_count:
                 raise InputError(f"{self.name} has no token {token_id}: its ids run from 0 to {self.logit_count - 1}.")

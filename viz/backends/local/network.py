@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -22,6 +22,7 @@ Memory = Literal["chunks", "steps", "none"]
 
 # Small enough on a CPU that other visitors get their turn, and that logits take megabytes rather than gigabytes.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 120, 512
+_USE_LESS = "Use a shorter text, fewer replies at once, or a smaller model."
 
 
 def general_forward(model: Any) -> Forward:
@@ -71,7 +72,7 @@ class Network:
     @contextmanager
     def borrow(self, ids: Sequence[int], *, keep: bool = True) -> Iterator[Cache]:
         """A cache that has read some start of `ids`. If `keep`, it joins the pool, unless the work failed."""
-        with explaining_memory("Use a shorter text, fewer replies at once, or a smaller model."):
+        with explaining_memory(_USE_LESS):
             cache = self.pool.take(ids) or self.new_cache()
             try:
                 yield cache
@@ -83,6 +84,17 @@ class Network:
                 raise
             if keep:
                 self._give_back(cache)
+
+    def fork(self, opening: Sequence[int], count: int) -> Generator[None, None, Cache]:
+        """A cache of `count` rows that have each read `opening`, which is worked through only once."""
+        if not opening:
+            return Cache(self.new_cache().state, [[] for _ in range(count)])
+        with self.borrow(opening) as cache:
+            for _ in self.read(cache, opening, len(opening)):
+                yield
+            forked = cache.copy(len(opening))
+            forked.select([0] * count)
+            return forked
 
     def _give_back(self, cache: Cache) -> None:
         if self.can_keep(len(cache.ids)):
@@ -104,7 +116,7 @@ class Network:
         return self.run(rows, cache.state, keep)
 
     def run(self, rows: Sequence[Sequence[int]], state: Any, keep: int) -> Logits:
-        with self._turn, torch.inference_mode():
+        with self._turn, torch.inference_mode(), explaining_memory(_USE_LESS):
             logits = self._forward(torch.tensor(rows, device=self.device), state, keep)
             return logits.float().cpu().numpy()  # the step's one wait on the device
 

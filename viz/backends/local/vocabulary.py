@@ -1,24 +1,29 @@
 """Between text and ids: each id's true bytes, and encoding that adds nothing unasked."""
 
+import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 from tokenizers import Tokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from viz.backends.reply import Speller
+from viz.sampling import Logits
+from viz.words import WHITE_SPACE
 
 _BYTE_OF_CHARACTER = {character: byte for byte, character in bytes_to_unicode().items()}
-_BYTE_ENTRY = re.compile(r"<0x([0-9A-F]{2})>")
+BYTE_ENTRY = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, end_ids: Iterable[int] = ()) -> None:
         self.tokenizer = tokenizer
+        self.end_ids = frozenset({*end_ids, tokenizer.eos_token_id} - {None})
         self._added = {token_id: token.content for token_id, token in tokenizer.added_tokens_decoder.items()}
         declared = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
         self.control_tokens = declared | set(tokenizer.all_special_tokens)
@@ -35,7 +40,7 @@ class Vocabulary:
             return b""
         if self.is_byte_level and all(character in _BYTE_OF_CHARACTER for character in entry):
             return bytes(_BYTE_OF_CHARACTER[character] for character in entry)
-        if byte := _BYTE_ENTRY.fullmatch(entry):
+        if byte := BYTE_ENTRY.fullmatch(entry):
             return bytes.fromhex(byte[1])
         # Decoded alone, a token would lose its leading space.
         return str(self.tokenizer.convert_tokens_to_string(["a", entry]))[1:].encode()
@@ -49,15 +54,32 @@ class Vocabulary:
 
     def entry(self, token_id: int) -> str | None:
         """The vocabulary's own spelling; None for a padding row, which has a logit but no token."""
-        return self._entries.get(token_id)
+        return self.entries.get(token_id)
 
     @cached_property
-    def _entries(self) -> dict[int, str]:
-        return {token_id: entry for entry, token_id in self.tokenizer.get_vocab().items()}
+    def entries(self) -> dict[int, str]:
+        return dict(sorted((token_id, entry) for entry, token_id in self.tokenizer.get_vocab().items()))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for vocabularies in which every id means the same. Added tokens may go by other names."""
+        ordinary = [pair for pair in self.entries.items() if pair[0] not in self._added]
+        return hashlib.sha256(json.dumps(ordinary).encode()).hexdigest()
+
+    @cached_property
+    def word_starts(self) -> Logits:
+        """By id, 1 if the token starts with white space or ends a text, else 0."""
+        spaces = WHITE_SPACE.encode()
+        marks = [character for character, byte in _BYTE_OF_CHARACTER.items() if byte in spaces and self.is_byte_level]
+        openings = (*WHITE_SPACE, *marks, "▁", *(f"<0x{byte:02X}>" for byte in spaces))
+        ids = [token_id for token_id, entry in self.entries.items() if entry.startswith(openings)]
+        starts = np.zeros(max([*ids, *self.end_ids, 0]) + 1, np.float32)
+        starts[[*ids, *self.end_ids]] = 1
+        return starts
 
     def containing(self, text: str) -> list[int]:
         wanted = text.casefold()
-        return [token_id for token_id in self._entries if wanted in self.text_of(token_id).casefold()]
+        return [token_id for token_id in self.entries if wanted in self.text_of(token_id).casefold()]
 
     def spell(self, ids: Iterable[int]) -> list[str]:
         speller = Speller()
@@ -81,9 +103,23 @@ class Vocabulary:
             return self.encode(text)
         return list((self._literal if literal else self._spaceless).encode(text, add_special_tokens=False).ids)
 
-    def added_space(self, text: str, ids: Iterable[int]) -> bool:
+    def encode_each(self, texts: Sequence[str]) -> list[list[int]]:
+        """As `encode_continuation`, for many texts at once."""
+        if self._backend is None:
+            return list(map(self.encode_continuation, texts))
+        encodings = [one.ids for one in self._spaceless.encode_batch_fast(texts, add_special_tokens=False)]
+        if self._adds_space and not self.spell(self.encode_continuation(" a"))[0].startswith(" "):
+            # This tokenizer splits at spaces, and the one that it adds to each word is the only way to get one.
+            spaced = self._backend.encode_batch_fast(texts, add_special_tokens=False)
+            return [
+                one.ids if text[:1] == " " else ids for text, one, ids in zip(texts, spaced, encodings, strict=True)
+            ]
+        return encodings
+
+    def added_space(self, text: str, ids: Sequence[int]) -> bool:
         """Whether `ids` start with a space that `text` didn't have, as SentencePiece's usually do."""
-        return _leading_spaces("".join(self.spell(ids))) > _leading_spaces(text)
+        spaces = len(text) - len(text.lstrip(" "))
+        return b"".join(map(self.bytes_of, ids[: spaces + 1])).startswith(b" " * (spaces + 1))
 
     @cached_property
     def _adds_space(self) -> bool:
@@ -116,10 +152,6 @@ class Vocabulary:
         named = ", ".join(f"U+{ord(character):04X} ({count}×)" for character, count in lost.most_common(8))
         more = f" and {len(lost) - 8} more" if len(lost) > 8 else ""
         return [f"The model didn't see these characters, which its tokenizer drops or replaces: {named}{more}."]
-
-
-def _leading_spaces(text: str) -> int:
-    return len(text) - len(text.lstrip(" "))
 
 
 def _without_leading_space(stage: Any) -> Any:

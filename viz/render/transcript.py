@@ -17,12 +17,10 @@ class Transcript:
     conversation: Conversation
     markdown: bool = True
     interactive: bool = True
+    colour_own: bool = True  # the user's messages, where they have been scored
 
     def key(self, turn: Turn) -> str:
-        return f"{self.conversation.id}/{turn.id}"
-
-    def spans(self, turn: Turn, *, empty: bool = False) -> Spans:
-        return Spans(turn.trace.tokens if turn.trace and not empty else ())
+        return f"{self.conversation.id}/{turn.id}" if self.interactive else ""
 
     def after(self, turn_id: str | None, leaf: str | None, streaming: list[Turn] | None = None) -> Markup:
         """The turns that follow `turn_id`, down to `leaf`. Those in `streaming` are left empty, to be filled live."""
@@ -53,13 +51,20 @@ class Transcript:
             return open_passage(self.key(turn))
         if not turn.trace:
             return None
-        spans = self.spans(turn)
+        spans = Spans.of(turn.trace)
+        if turn.role != "assistant" and not (self.colour_own or spans.has_flagged):
+            return None
         if len(batch) > 1:
             tokens = [[token.bytes for token in one.trace.tokens] for one in batch if one.trace]
             spans.parting = min(shared_length(tokens[0], other) for other in tokens[1:])
         markdown = self.markdown and turn.role == "assistant" and not turn.stepping
         return passage(
-            turn.trace, self.key(turn), markdown=markdown, spans=spans, tokens_per_second=turn.tokens_per_second
+            turn.trace,
+            self.key(turn),
+            markdown=markdown,
+            spans=spans,
+            tokens_per_second=turn.tokens_per_second,
+            brief=turn.role != "assistant",
         )
 
     def overview(self) -> Markup:

@@ -1,0 +1,94 @@
+"""Reads a checkpoint's embedding tensors, a few thousand rows at a time, and nothing else."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+from viz.backends.local.checkpoint import Checkpoint
+from viz.backends.model import Progress
+from viz.errors import ModelError
+
+_ROWS_AT_ONCE = 2048
+Rows = NDArray[np.float64]
+
+
+@dataclass
+class Stored:
+    """A tensor that is still on disk."""
+
+    tensor: Any
+    shape: list[int]
+
+    def rows(self, start: int, end: int) -> Rows:
+        rows: Rows = self.tensor[start : min(end, self.shape[0])].double().numpy()
+        return rows
+
+    def measure(self, of_rows: Callable[[Rows], Rows]) -> Rows:
+        starts = range(0, self.shape[0], _ROWS_AT_ONCE)
+        return np.concatenate([of_rows(self.rows(start, start + _ROWS_AT_ONCE)) for start in starts], axis=-1)
+
+
+@dataclass
+class Embeddings:
+    input: Stored
+    output: Stored
+    bias: Stored | None
+
+    @property
+    def tied(self) -> bool:
+        return self.input is self.output
+
+
+def read_embeddings(checkpoint: Checkpoint, progress: Progress | None) -> Embeddings:
+    skeleton = checkpoint.base.skeleton
+    names = {module: name.rpartition(".")[2] for name, module in skeleton.named_modules()}
+    table, head = skeleton.get_input_embeddings(), skeleton.get_output_embeddings()
+    # Files spell the path to a layer in several ways, but agree on the layer's own name.
+    table_names, head_names = {names[table]}, {names.get(head, ""), "lm_head", "embed_out"}
+
+    def is_wanted(key: str) -> bool:
+        return not (table_names | head_names).isdisjoint(key.split(".")[-2:-1])
+
+    if checkpoint.base is not checkpoint:
+        checkpoint.fetch_weights(progress)
+        if any(
+            not (table_names | head_names).isdisjoint(key.split(".")) for key, _ in _tensors(checkpoint.weight_files())
+        ):
+            raise _unreadable(checkpoint, "the adapter changes them. Merge it into its base model first")
+    found = [pair for pair in _tensors(checkpoint.base.files_holding(is_wanted, progress)) if is_wanted(pair[0])]
+
+    def find(layer_names: set[str], part: str, shape: torch.Size) -> Stored | None:
+        endings = {(name, part) for name in layer_names}
+        fitting = (
+            stored for key, stored in found if tuple(key.split(".")[-2:]) in endings and stored.shape == [*shape]
+        )
+        return next((stored for stored in fitting if stored.tensor[0:1].dtype.itemsize > 1), None)
+
+    inputs = find(table_names, "weight", table.weight.shape)
+    outputs = find(head_names, "weight", head.weight.shape) if head else None
+    if head and head.weight is table.weight:
+        inputs = outputs = inputs or outputs
+    if not (inputs and outputs):
+        raise _unreadable(checkpoint, "they are quantised, or stored in an unusual form. Audit the original checkpoint")
+    return Embeddings(inputs, outputs, find(head_names, "bias", head.weight.shape[:1]))
+
+
+def _tensors(files: list[Path]) -> Iterator[tuple[str, Stored]]:
+    for path in files:
+        if path.suffix == ".safetensors":
+            file = safe_open(path, "pt", backend="pread")
+            names = file.keys()
+            yield from ((key, Stored(part := file.get_slice(key), part.get_shape())) for key in names)
+        else:
+            tensors = torch.load(path, map_location="cpu", mmap=True, weights_only=True)
+            yield from ((key, Stored(tensor, [*tensor.shape])) for key, tensor in tensors.items())
+
+
+def _unreadable(checkpoint: Checkpoint, reason: str) -> ModelError:
+    return ModelError(f"{checkpoint.name} can't be audited, as its embeddings can't be read: {reason}.")

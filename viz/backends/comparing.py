@@ -1,0 +1,96 @@
+"""Scores one text on two sides in step, so that their full distributions meet without being stored."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from viz.backends.model import Model, Scoring, run_to_end
+from viz.backends.prompt import Prompt
+from viz.backends.reply import Turns
+from viz.comparison import Comparison
+from viz.errors import InputError
+from viz.trace import shared_length
+
+
+def compare(
+    text: str,
+    a: Model,
+    b: Model | None = None,
+    *,
+    context: Prompt | None = None,
+    context_b: Prompt | None = None,
+    bos: bool = False,
+    alternatives: int = 5,
+) -> Comparison:
+    """`text` under two models, or after two contexts. With two models, B sees `context` unless it has its own."""
+    contexts = (context, context if b and context_b is None else context_b)
+    comparing = Comparing(text, (a, b or a), contexts, bos, alternatives)
+    run_to_end(comparing.turns)
+    return comparing.result
+
+
+class Comparing:
+    def __init__(
+        self, text: str, models: Sequence[Model], contexts: Sequence[Prompt | None], bos: bool, alternatives: int
+    ) -> None:
+        a, b = models
+        if a is b and contexts[0] == contexts[1]:
+            raise InputError("Both sides are the same. Give a second model, or a different context.")
+        self._a, self._b = (
+            _start(model, text, context, bos, alternatives) for model, context in zip(models, contexts, strict=True)
+        )
+        self._kl: list[float | None] = []
+        self._paired = 0  # how many tokens at the end are the same on both sides; a context can change the first few
+        if a.shares_vocabulary(b):
+            self._kl = [None] * len(self._a.ids[0])
+            self._paired = shared_length(self._a.ids[0][::-1], self._b.ids[0][::-1])
+            self._a.replies[0].steps, self._b.replies[0].steps = deque(), deque()
+        self.turns = self._run()
+
+    @property
+    def share_done(self) -> float:
+        return (self._a.share_done + self._b.share_done) / 2
+
+    @property
+    def result(self) -> Comparison:
+        a, b = self._a.replies[0].trace, self._b.replies[0].trace
+        return Comparison(a, b, tuple(self._kl[: len(a.tokens)]))
+
+    def _run(self) -> Turns:
+        going = [self._a, self._b]
+        try:
+            while going:
+                behind = min(going, key=lambda side: side.share_done)
+                if next(behind.turns, True):
+                    going.remove(behind)
+                self._pair_steps()
+                yield
+        finally:
+            self._a.cancel()
+            self._b.cancel()
+
+    def _pair_steps(self) -> None:
+        ours, theirs = self._a.replies[0].steps, self._b.replies[0].steps
+        while ours and theirs:
+            left_a, left_b = _left(self._a), _left(self._b)
+            if left_a == left_b <= self._paired:
+                self._kl[-left_a] = ours[0].divergence(theirs[0])
+            if left_a >= left_b:
+                ours.popleft()
+            if left_b >= left_a:
+                theirs.popleft()
+
+
+def _left(side: Scoring) -> int:
+    """How many tokens there are from the oldest waiting step to the end of the text."""
+    reply = side.replies[0]
+    return len(side.ids[0]) - len(reply) + len(reply.steps or ())
+
+
+def _start(model: Model, text: str, context: Prompt | None, bos: bool, alternatives: int) -> Scoring:
+    scoring = model.start_scoring([text], context, bos, alternatives=alternatives)
+    if context:
+        parts = [context] if isinstance(context, str) else context
+        words = " | ".join(str(part.get("content") if isinstance(part, dict) else part) for part in parts)
+        scoring.replies[0].header = replace(scoring.replies[0].header, labels={"context": words})
+    return scoring

@@ -1,0 +1,82 @@
+"""Servers that take token ids, so that a branch goes on from exactly the tokens that were kept."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from viz.backends.model import CheckedPrompt
+from viz.backends.prompt import Message, Prefix, check_text
+from viz.backends.remote.model import Body, RemoteModel, Request
+from viz.errors import InputError, explaining_invalid
+from viz.trace import Token
+
+Shape = TypeVar("Shape")
+_ANCHOR = "\n"  # put first, so that a tokenizer's added space doesn't land on the text
+_RETOKENISED = "The server gave no ids for part of the kept text, so that part was tokenised again."
+
+
+class ByIds(RemoteModel):
+    @abstractmethod
+    def _encode(self, text: str, *, is_whole: bool) -> list[int]:
+        """If `is_whole`, with the BOS token that the tokenizer adds to a prompt."""
+
+    @abstractmethod
+    def _encode_chat(self, messages: list[Message]) -> list[int]: ...
+
+    @abstractmethod
+    def _decode(self, ids: list[int]) -> str: ...
+
+    @abstractmethod
+    def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]: ...
+
+    def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
+        return self._encode_continuation(token.text)
+
+    def _ask(self, route: str, body: Body, shape: type[Shape]) -> Shape:
+        answer: Any = self._connection.ask(route, {"model": self.name} | body)
+        with explaining_invalid(f"The server's answer at /{route} isn't what {self.server} gives"):
+            return TypeAdapter(shape).validate_python(answer)
+
+    def _encode_prompt(self, prompt: CheckedPrompt) -> list[int]:
+        if isinstance(prompt, tuple):
+            return list(prompt)
+        return self._encode(prompt, is_whole=True) if isinstance(prompt, str) else self._encode_chat(prompt)
+
+    def _encode_continuation(self, text: str) -> list[int]:
+        anchor, ids = self._encode(_ANCHOR, is_whole=False), self._encode(_ANCHOR + text, is_whole=False)
+        return ids[len(anchor) :] if ids[: len(anchor)] == anchor else self._encode(text, is_whole=False)
+
+    def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
+        context = self._encode_prompt(prompt)
+        ids, tokens, notes = list(context), [], set()
+        for part in prefix:
+            if isinstance(part, Token) and part.id is None and part.origin == "forced" and part.logprob is not None:
+                new = self._id_of_alternative(ids, part)
+                tokens.append(replace(part, id=new[0]) if len(new) == 1 else part)
+            elif isinstance(part, Token):
+                new = self._encode_continuation(part.text) if part.id is None else [part.id]
+                notes |= {_RETOKENISED} if part.id is None else set()
+                tokens.append(part)
+            elif isinstance(part, str | int):
+                new = self._encode_continuation(check_text(part)) if isinstance(part, str) else [part]
+                tokens += self._spell(ids, new)
+            else:
+                raise InputError(f"A prefix holds token ids, text or recorded tokens, not {part!r:.40}.")
+            ids += new
+        if not ids:
+            raise InputError("The prompt is empty.")
+        room = self.context_length - len(ids) if self.context_length else None
+        return Request(*self._completion(ids, alternatives), tokens, tuple(context), tuple(notes), room)
+
+    def _spell(self, history: list[int], ids: list[int]) -> list[Token]:
+        """Forced tokens, with no numbers. Each is decoded after those before, to keep spaces and characters whole."""
+        known, tokens = history[-8:], []
+        said = self._decode(known).rstrip("\ufffd")
+        for token_id in ids:
+            known = [*known, token_id]
+            text = self._decode(known).rstrip("\ufffd")[len(said) :]
+            tokens.append(Token(id=token_id, text=text, bytes=text.encode(errors="replace"), origin="forced"))
+            said += text
+        return tokens

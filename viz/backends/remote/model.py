@@ -1,0 +1,146 @@
+"""What all servers have in common: a request goes out for each reply, and chunks come back."""
+
+from abc import abstractmethod
+from collections.abc import Generator
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from viz.backends.model import CheckedPrompt, Model
+from viz.backends.prompt import Message, Prefix, check_text
+from viz.backends.remote.assembly import Assembly
+from viz.backends.remote.chunks import chunks_in
+from viz.backends.remote.connection import DONE, Connection
+from viz.backends.reply import Generation, Reply, Turns
+from viz.errors import InputError, ModelError
+from viz.sampling import Settings
+from viz.trace import Token
+
+Body = dict[str, Any]
+_TURN_SECONDS = 0.05  # how long a turn waits for the server, and so how long Stop takes
+
+
+@dataclass
+class Request:
+    route: str
+    body: Body
+    prefix: list[Token]  # what each reply starts with
+    context_ids: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+    room: int | None = None  # for new tokens, in the model's context
+
+
+class RemoteModel(Model):
+    def __init__(self, name: str, connection: Connection) -> None:
+        self.name = name
+        self.notes: tuple[str, ...] = ()  # for every reply
+        self._connection = connection
+
+    @abstractmethod
+    def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request: ...
+
+    @abstractmethod
+    def _sampling(self, settings: Settings) -> Body:
+        """Every setting, neutral or not, so that no default of the server's applies. Stop strings are seen to here."""
+
+    def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation:
+        if prefix and "branch" in self.lacks:
+            raise self.refusal("branch")
+        if "ids" in self.lacks and (isinstance(prompt, tuple) or not all(isinstance(p, str | Token) for p in prefix)):
+            raise self.refusal("ids")
+        request = self._request(prompt, prefix, settings[0].alternatives)
+        if request.room is not None and request.room < 1:
+            raise InputError(f"This is too long for the context of {self.name}. Shorten it, or start a new chat.")
+        replies = [self._new_reply(row, context_ids=request.context_ids, notes=self.notes + request.notes) for row in settings]
+        for reply in replies:
+            for token in request.prefix:
+                reply.keep(token)
+        return Generation(replies, self._run(request, replies))
+
+    def _run(self, request: Request, replies: list[Reply]) -> Turns:
+        wanted = replies[0].settings.max_tokens
+        length = min(wanted, request.room or wanted)
+        if not length:
+            for reply in replies:
+                reply.close("length")
+            return
+        assemblies = [Assembly(reply, reply.settings.alternatives) for reply in replies]
+        bodies = [
+            {"model": self.name, "stream": True, **request.body}
+            | self._sampling(reply.settings.model_copy(update={"max_tokens": length}))
+            for reply in replies
+        ]
+        with closing(Exchange(self._connection, request.route, bodies)) as exchange:
+            while not all(reply.finish for reply in replies):
+                for place, value in exchange.arrivals():
+                    _take(assemblies[place], value, is_cramped=length < wanted)
+                    if replies[place].finish:
+                        exchange.cancel(place)
+                yield
+        if any(len(assembly.reply) > len(request.prefix) and not assembly.has_entries for assembly in assemblies):
+            raise ModelError(
+                "The server sent text but no log-probabilities, so there is nothing to colour. "
+                "Choose a model or a server that returns them (Ollama does from 0.12.11, except for cloud models)."
+            )
+
+
+def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
+    if assembly.reply.finish:
+        return
+    if isinstance(value, Future):
+        assembly.close("error")
+        value.result()
+        raise ModelError("The server closed the connection before the reply had ended. Check its log, and try again.")
+    if value is DONE:
+        assembly.close("eos")
+    for chunk in chunks_in(value):
+        if chunk.finish == "error":
+            assembly.add(chunk)
+            raise ModelError(
+                "The server cut the reply short, with an error or a content filter. Try again, or rephrase."
+            )
+        if chunk.finish == "length" and is_cramped:
+            chunk.finish = "context"
+        assembly.add(chunk)
+
+
+class Exchange:
+    """Requests in flight together. Each delivers its JSON values, and at last its own future."""
+
+    def __init__(self, connection: Connection, route: str, bodies: list[Body]) -> None:
+        self._arrived: SimpleQueue[tuple[int, Any]] = SimpleQueue()
+        self._requests = []
+        for place, body in enumerate(bodies):
+            deliver = partial(self._deliver, place)
+            self._requests.append(connection.stream(route, body, deliver))
+            self._requests[-1].add_done_callback(deliver)
+
+    def _deliver(self, place: int, value: Any) -> None:
+        self._arrived.put((place, value))
+
+    def arrivals(self) -> Generator[tuple[int, Any], None, None]:
+        """All that has come, after a short wait if nothing has."""
+        try:
+            yield self._arrived.get(timeout=_TURN_SECONDS)
+            while True:
+                yield self._arrived.get_nowait()
+        except Empty:
+            return
+
+    def cancel(self, place: int) -> None:
+        self._requests[place].cancel()
+
+    def close(self) -> None:
+        for request in self._requests:
+            request.cancel()
+
+
+def plain_messages(messages: list[Message]) -> list[Body]:
+    return [{"role": message.role, "content": message.content} for message in messages]
+
+
+def typed_token(text: str) -> Token:
+    return Token(id=None, text=text, bytes=check_text(text).encode(), origin="forced")

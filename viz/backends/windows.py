@@ -1,0 +1,42 @@
+"""Splits a text that is longer than the model's context into windows that overlap by half."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from viz.trace import Trace
+
+
+class Window(NamedTuple):
+    """The model sees from `start`; positions from `first` up to `end` are scored."""
+
+    start: int
+    first: int
+    end: int
+
+
+def window_start(position: int, size: int | None) -> int:
+    """From where the model sees when it predicts the token at `position`."""
+    if not size or position < size:
+        return 0
+    stride = size // 2
+    return ((position - size) // stride + 1) * stride
+
+
+def windows(first: int, end: int, size: int | None) -> Iterator[Window]:
+    while first < end:
+        start = window_start(first, size)
+        window = Window(start, first, min(end, start + size) if size else end)
+        yield window
+        first = window.end
+
+
+def noting_windows(header: Trace, length: int, size: int | None) -> Trace:
+    """The header of a text of `length` tokens, saying so if it needs more than one window."""
+    if not size or len(header.context_ids) + length <= size:
+        return header
+    note = (
+        f"This is longer than the model's context, so it was scored in windows of {size:,} tokens "
+        "that overlap by half. Each token was scored once."
+    )
+    return replace(header, window=size, notes=(*header.notes, note))

@@ -1,0 +1,113 @@
+"""`tokenhue generate`"""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import viz
+from viz.cli import options
+from viz.cli.messages import tell
+
+if TYPE_CHECKING:
+    from viz.backends.reply import Generation
+    from viz.cli.output import Output
+
+_VERBOSE_ROWS = 10
+
+
+def generate(
+    prompt: Annotated[str | None, Argument(help="The user's message; - reads standard input.")] = None,
+    raw: options.Raw = False,
+    system: Annotated[str | None, Option(help="A system prompt.")] = None,
+    messages: Annotated[
+        str | None, Option(metavar="FILE", help="An OpenAI-style list of messages. PROMPT, if given, follows them.")
+    ] = None,
+    verbose: Annotated[bool, Option("--verbose", help="Print each step's top 10, and its perplexity.")] = False,
+    max_tokens: int = 256,
+    temperature: Annotated[float, Option(help="0 is greedy.")] = 1.0,
+    top_k: Annotated[int, Option(help="0 keeps all.")] = 0,
+    top_p: float = 1.0,
+    strict_top_p: Annotated[bool, Option("--strict-top-p", help="Keep the sum at or under p.")] = False,
+    min_p: float = 0.0,
+    repetition_penalty: float = 1.0,
+    seed: Annotated[int | None, Option(show_default="random")] = None,
+    stop: Annotated[list[str] | None, Option(help="End the reply before this text. It can be repeated.")] = None,
+    alternatives: options.Alternatives = 5,
+    model: options.ModelName = None,
+    server: options.Server = None,
+    device: options.Device = "auto",
+    dtype: options.Dtype = "auto",
+    revision: options.Revision = None,
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    by: options.By = None,
+    scale: options.Scale = "probability",
+    safe_colours: options.SafeColours = False,
+) -> None:
+    """Write a reply, in colour as it comes."""
+    given = locals()
+    from viz.cli.output import Output
+    from viz.sampling import Settings
+
+    settings = {name: given[name] for name in Settings.model_fields}
+    if verbose:
+        settings["alternatives"] = max(alternatives, _VERBOSE_ROWS)
+    Settings.checked(settings)
+    target = Output.checked(form, output, by, False, scale, safe_colours, [messages or ""])
+    request = _prompt(prompt, raw, system, messages)
+    generation = options.load_model(model, server, device, dtype, revision).start(request, **settings)
+    _run(generation, target, verbose)
+
+
+def _prompt(prompt: str | None, raw: bool, system: str | None, messages: str | None) -> str | list[dict[str, Any]]:
+    from viz.backends.prompt import parse_messages
+
+    if raw and (system or messages):
+        raise viz.InputError("--raw uses no chat template, so it can't go with --system or --messages.")
+    if prompt == options.STANDARD_INPUT or (prompt is None and not messages and not sys.stdin.isatty()):
+        prompt = options.read_input(options.STANDARD_INPUT)
+    if raw and prompt is not None:
+        return prompt
+    turns = [message.model_dump() for message in parse_messages(options.read_input(messages))] if messages else []
+    if prompt:
+        turns.append({"role": "user", "content": prompt})
+    if not turns:
+        raise viz.InputError("Give a prompt, or --messages FILE.")
+    if system is not None:
+        turns[: turns[0]["role"] == "system"] = [{"role": "system", "content": system}]
+    return turns
+
+
+def _run(generation: "Generation", target: "Output", verbose: bool) -> None:
+    """Whatever has come is written out, however the reply ends."""
+    from viz.cli.output import deliver, tell_notes
+    from viz.render.terminal import summary_line
+
+    reply, shown = generation.replies[0], 0
+    is_live = target.form == "terminal" and not (target.path or target.by)
+
+    def show_new() -> None:
+        nonlocal shown
+        first, shown = shown, len(reply.tokens)
+        if verbose:
+            steps = [target.terminal.step(reply.tokens[index], index + 1) for index in range(first, shown)]
+            deliver(steps, None, for_people=True) if is_live else sys.stderr.writelines(steps)
+        elif is_live:
+            deliver([target.terminal.tokens(reply.tokens, first)], None, for_people=True)
+
+    try:
+        for _ in generation.turns:
+            show_new()
+    except viz.TokenhueError:
+        generation.cancel("error")
+        raise
+    finally:
+        generation.cancel()
+        show_new()
+        if reply.tokens and is_live:
+            deliver([target.terminal.tokens(reply.tokens) if verbose else "", "\n"], None, for_people=True)
+            tell_notes([reply.trace])
+        elif reply.tokens:
+            target.write([reply.trace])
+    tell(summary_line(reply.trace, reply.tokens_per_second))

@@ -1,0 +1,46 @@
+"""What goes to standard error: complaints, notes and progress."""
+
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_REDRAW_SECONDS, _LOG_SECONDS = 0.1, 10
+
+
+def tell(message: str) -> None:
+    from viz.render.formats import harmless
+
+    print(" ".join(harmless(message).split()), file=sys.stderr)
+
+
+def complain(message: str) -> None:
+    tell(f"tokenhue: {message}")
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float | None], None]]:
+    """One line that is redrawn in a terminal; in a log, a line now and then."""
+    is_live = sys.stderr.isatty()
+    due, shown = time.monotonic() + (0 if is_live else _LOG_SECONDS), ""
+
+    def report(stage: str, share: float | None) -> None:
+        nonlocal due, shown
+        if time.monotonic() < due and (share is not None or not is_live):
+            return
+        line = f"{stage}…" if share is None else f"{stage}: {share:.0%}"
+        print(f"\r{line:<{len(shown)}}" if is_live else line, end="" if is_live else "\n", file=sys.stderr, flush=True)
+        due, shown = time.monotonic() + (_REDRAW_SECONDS if is_live else _LOG_SECONDS), line
+
+    try:
+        yield report
+    finally:
+        if is_live:
+            print(f"\r{'':<{len(shown)}}\r", end="", file=sys.stderr, flush=True)
+
+
+def work_through(turns: Generator[None, None, Any], stage: str, share_done: Callable[[], float]) -> None:
+    with progress() as report:
+        for _ in turns:
+            report(stage, share_done())

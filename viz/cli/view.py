@@ -1,0 +1,24 @@
+"""`tokenhue view`"""
+
+from typing import Annotated
+
+from typer import Argument
+
+from viz.cli import options
+
+
+def view(
+    file: Annotated[str, Argument(help="JSON or JSON Lines; - reads standard input.")] = options.STANDARD_INPUT,
+    form: options.Format = None,
+    output: options.OutputFile = None,
+    by: options.By = None,
+    space_correction: options.SpaceCorrection = False,
+    scale: options.Scale = "probability",
+    safe_colours: options.SafeColours = False,
+) -> None:
+    """Show or convert a JSON export, or a saved API response. It needs no model."""
+    from viz.cli.output import Output
+    from viz.saved import MAX_SAVED_BYTES, parse
+
+    target = Output.checked(form, output, by, space_correction, scale, safe_colours, [file])
+    target.write(parse(options.read_input(file, MAX_SAVED_BYTES), file))

@@ -1,0 +1,150 @@
+"""An audit's report in words and tables, which the page, HTML, Markdown and the terminal all show alike."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from viz.audit.report import UNDER_TRAINED, AuditedToken, Report
+from viz.render import formats, page
+from viz.render.assets import render
+from viz.render.audit_plots import plots
+from viz.render.spreadsheet import to_csv
+from viz.render.tables import Table
+from viz.render.terminal import columns
+
+OPEN_ROWS = 20
+_TABLES = {
+    "verification": ("Under-trained candidates", ["max_prob", "in_other_tokens"]),
+    "partial": ("Partial UTF-8 tokens", []),
+    "bytes": ("Single-byte tokens", ["ord", "hex", "byte_type", "reencoded", "max_prob"]),
+    "special": ("Special tokens", ["max_prob"]),
+    "unreachable": ("Unreachable tokens", ["reencoded"]),
+}
+
+
+class Line(NamedTuple):
+    token: AuditedToken
+    cells: list[str]
+
+
+@dataclass
+class Section:
+    title: str
+    caption: str
+    columns: list[str]
+    lines: list[Line]
+
+
+def verdict(token: AuditedToken) -> str:
+    if token.max_prob is None:
+        return ""
+    return "≥" * token.max_prob_is_lower_bound + formats.probability(math.log(max(token.max_prob, 1e-300)))
+
+
+def _sections(report: Report) -> Iterator[Section]:
+    def spelled(ids: list[int] | None) -> str:
+        return "  ".join(
+            f"{other}: {formats.visible(report.tokens[other].bytes)}" for other in ids or () if other in report.tokens
+        )
+
+    cells: dict[str, Callable[[AuditedToken], object]] = {
+        "id": lambda token: token.id,
+        "token": lambda token: formats.visible(token.bytes),
+        "indicator": lambda token: f"{token.indicator:.6g}",
+        "max_prob": verdict,
+        "in_other_tokens": lambda token: spelled(token.in_other_tokens),
+        "ord": lambda token: token.byte,
+        "hex": lambda token: f"0x{token.byte:02X}",
+        "byte_type": lambda token: token.byte_type,
+        "reencoded": lambda token: spelled(token.reencoded),
+    }
+    for kind, listing in report.listings().items():
+        title, names = _TABLES[kind][0], ["id", "token", "indicator", *_TABLES[kind][1]]
+        caption = (
+            f"{len(listing.tokens):,} of {listing.out_of:,} are at or under the {listing.threshold_name} threshold "
+            f"of {listing.threshold:.6g}{', or verified' * ('max_prob' in names)}."
+        )
+        lines = [Line(token, [str(cells[name](token)) for name in names]) for token in listing.tokens]
+        yield Section(title, caption, names, lines)
+
+
+def _headline(summary: dict[str, Any]) -> str:
+    if summary["trusted"] is False:
+        return (
+            f"These verdicts can't be trusted: the model also failed to repeat {summary['controls_failed']} of "
+            f"{summary['controls']} well-trained tokens. Go by the indicators alone."
+        )
+    if not summary["tested"]:
+        return f"{summary['candidates']:,} tokens look suspect in the weights. None has been tested."
+    return (
+        f"{summary['verified']:,} token{' is' if summary['verified'] == 1 else 's are'} verified as under-trained: "
+        f"no prompt lifted the probability to {UNDER_TRAINED}. Special and single-byte tokens are counted apart."
+    )
+
+
+def _facts(summary: dict[str, Any]) -> dict[str, str]:
+    shown = {name: formats.UNKNOWN if value is None else value for name, value in summary.items()}
+    ids = summary["reference_ids"]
+    shown |= {
+        "tied": "tied" if summary["tied"] else "untied",
+        "head_bias": "a head bias" if summary["head_bias"] else "no head bias",
+        "reference_ids": ", ".join(map(str, ids[:16])) + (f" and {len(ids) - 16:,} more" if len(ids) > 16 else ""),
+    }
+    lines = {
+        "Model": "{tied} embeddings of {embedding_shape[0]:,} × {embedding_shape[1]:,}, {head_bias}; "
+        "revision {revision}",
+        "Tokenizer": "{vocabulary_size:,} tokens, {tokenizer_class} ({tokenizer_type}); bytes: {byte_handling}",
+        "Indicator": "{indicator}: mean {indicator_mean:.3f}, standard deviation {indicator_std:.3f}",
+        "Reference": "{reference} ({reference_ids})",
+        "Candidates": "{candidates:,}, of which {tested:,} tested and {non_special:,} non-special; "
+        "{verified:,} of those verified, {under_soft_threshold} under the soft threshold",
+        "Controls": "{controls_failed} of {controls} well-trained tokens failed the same test",
+        "Single-byte": "{single_byte}, of which {single_byte_under_median} under the median threshold",
+        "Special": "{special:,}, of which {special_under_median} under the median threshold",
+    }
+    return {name: line.format_map(shown) for name, line in lines.items()}
+
+
+def _view(report: Report) -> dict[str, Any]:
+    summary = report.summary
+    parts = {"headline": _headline(summary), "facts": _facts(summary), "sections": list(_sections(report))}
+    return parts | {"report": report, "open_rows": OPEN_ROWS}
+
+
+def content(report: Report, *, in_app: bool = False) -> Markup:
+    return render("audit.html", **_view(report), plots=plots(report), in_app=in_app)
+
+
+def to_html(report: Report) -> str:
+    return page.document(f"Vocabulary of {report.subject.model}", content(report), has_tokens=False)
+
+
+def to_markdown(report: Report) -> str:
+    return str(render("audit.md", **_view(report), plots=plots(report)))
+
+
+def export(report: Report, form: str) -> Iterator[str]:
+    if form == "json":
+        yield json.dumps(report.to_dict(), allow_nan=False) + "\n"
+    elif form == "csv":
+        rows = report.to_dict()["tokens"]
+        yield from to_csv(Table(list(rows[0]), iter(rows)))
+    elif form == "terminal":
+        yield from _for_terminal(_view(report))
+    else:
+        yield to_html(report) if form == "html" else to_markdown(report)
+
+
+def _for_terminal(view: dict[str, Any]) -> Iterator[str]:
+    yield f"{view['headline']}\n\n"
+    yield from (formats.harmless(f"{name + ':':<13}{fact}\n") for name, fact in view["facts"].items())
+    for section in view["sections"]:
+        yield f"\n{section.title}: {section.caption}\n"
+        rows = (dict(zip(section.columns, line.cells, strict=True)) for line in section.lines[:OPEN_ROWS])
+        yield from columns(Table(section.columns, rows)) if section.lines else ()
+        if len(section.lines) > OPEN_ROWS:
+            yield f"… and {len(section.lines) - OPEN_ROWS:,} more. --format html has them all, and the plots.\n"

@@ -1,0 +1,49 @@
+"""Two scorings of one text, side by side, each token carrying its difference from the other side."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from markupsafe import Markup
+
+from viz.comparison import Comparison, Stretch
+from viz.render import formats
+from viz.render.assets import render
+from viz.render.passage import passage
+from viz.render.spans import Spans
+from viz.trace import Trace
+
+
+class _SideSpans(Spans):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.counterparts: dict[int, tuple[Stretch, int | None, float | None]] = {}  # the other side's index, and KL
+
+    def measures(self, index: int) -> dict[str, float]:
+        difference = self.counterparts[index][0].difference if index in self.counterparts else None
+        return super().measures(index) | ({} if difference is None else {"d": difference})
+
+    def details(self, index: int) -> Iterator[tuple[str, Any]]:
+        yield from super().details(index)
+        stretch, other, kl = self.counterparts.get(index, (None, None, None))
+        if stretch and stretch.difference is not None:
+            yield "versus", [other, round(stretch.difference, 2), *([] if kl is None else [round(kl, 3)])]
+
+
+def _side(comparison: Comparison, trace: Trace, *, is_a: bool) -> Spans:
+    spans = _SideSpans.of(trace)
+    for stretch in comparison.stretches:
+        own, other = (stretch.a, stretch.b) if is_a else (stretch.b, stretch.a)
+        for place, index in enumerate(own):
+            # Where the tokenizers split differently, the two sides share only the stretch's first prediction.
+            place = place if stretch.kl is not None and len(own) == len(other) else 0
+            kl = None if stretch.kl is None else comparison.kl[stretch.a[place]]
+            spans.counterparts[index] = (stretch, other[place] if other else None, kl)
+    return spans
+
+
+def side_by_side(comparison: Comparison, keys: tuple[str, str] = ("", "")) -> Markup:
+    sides = [
+        (name, trace, passage(trace, key, spans=_side(comparison, trace, is_a=name == "A")))
+        for name, trace, key in zip("AB", (comparison.a, comparison.b), keys, strict=True)
+    ]
+    return render("comparison.html", comparison=comparison, sides=sides, visible=formats.visible)

@@ -1,0 +1,129 @@
+"""Results for a terminal. In a pipe, or with NO_COLOR, they are plain text."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+
+from rich.cells import cell_len, set_cell_size
+from rich.color import Color, ColorSystem
+from rich.console import COLOR_SYSTEMS, Console
+from rich.style import Style
+
+from viz.comparison import Comparison
+from viz.render import formats
+from viz.render.scales import SCALES, Colour, measures_of
+from viz.render.tables import Table, table
+from viz.saved import Document
+from viz.store.conversation import Conversation
+from viz.trace import Token, Trace, pieces_ending_at
+
+_TINT = 0.45  # the scale's colour over white, under black text: readable whatever the terminal's own colours
+_LINE = re.compile(r"[^\n]+")
+_BAR = 30
+
+
+class Terminal:
+    def __init__(self, console: Console, scale: str = "probability", *, safe: bool = False) -> None:
+        self._system = None if console.no_color else COLOR_SYSTEMS.get(console.color_system or "")
+        self._scale, self._safe = scale, safe
+
+    def paint(self, text: str, measures: Mapping[str, float], scale: str | None = None) -> str:
+        text = formats.harmless(text)
+        colour = self._system and SCALES[scale or self._scale].colour(measures, safe=self._safe)
+        if not (colour and self._system):
+            return text
+        before, after = _codes(colour, self._system)
+        return _LINE.sub(lambda line: before + line[0] + after, text)
+
+    def tokens(self, tokens: Sequence[Token], first: int = 0) -> str:
+        return "".join(
+            self.paint(tokens[index].text, measures_of(pieces_ending_at(tokens, index)))
+            for index in range(first, len(tokens))
+        )
+
+    def step(self, token: Token, position: int) -> str:
+        """One step's top list, and a bar for its perplexity."""
+        lines = [f"Step {position}: {formats.label(token)}"]
+        for place, row in enumerate(token.listed, 1):
+            rank = (place if place <= len(token.top) else token.rank) or formats.UNKNOWN
+            logit = formats.UNKNOWN if row.logit is None else f"{row.logit:.6f}"
+            label = self.paint(formats.label(row), {"p": row.probability or 0}, "probability")
+            numbers = f"logit {logit:>11}  {formats.percent(row.logprob):>9}  id {formats.cell(row.id):>6}"
+            lines.append(f"{'>' if row.is_same_token(token) else ' '}{rank:>5}  {numbers}  {label}")
+        torn = token.step_perplexity
+        filled = min(round(3 * math.log2(torn or 1)), _BAR)  # full at 1,024
+        bar = self.paint("█" * filled + "·" * (_BAR - filled), {"x": torn or 1}, "perplexity")
+        lines.append(f"  perplexity {bar} {'≥' * token.entropy_is_lower_bound}{formats.number(torn, 4)}")
+        return "\n".join(lines) + "\n\n"
+
+    def document(self, document: Document) -> Iterator[str]:
+        """The coloured text, then a summary row for each."""
+        if isinstance(document, Comparison):
+            yield from self._comparison(document)
+            return
+        traces = document.traces() if isinstance(document, Conversation) else document
+        for trace in traces:
+            heading = "  ".join(f"{name} {value}" for name, value in trace.labels.items())
+            if "item" not in trace.labels and heading:
+                yield formats.harmless(f"==> {heading} <==\n")
+            yield self.tokens(trace.tokens) + ("\n" if "item" in trace.labels else "\n\n")
+        yield "\n" * ("item" in traces[0].labels)
+        summaries = table(traces, "text")
+        unwanted = ("logprob",) if "item" in traces[0].labels else ("logprob", "text")
+        yield from columns(Table([name for name in summaries.columns if name not in unwanted], summaries.rows))
+
+    def _comparison(self, comparison: Comparison) -> Iterator[str]:
+        for stretch in comparison.stretches:
+            yield self.paint(
+                stretch.text, {} if stretch.difference is None else {"d": stretch.difference}, "difference"
+            )
+        if self._system:
+            legend = SCALES["difference"].legend
+            yield "\n\n" + " ".join(
+                self.paint(f" {name} ", measures, "difference") for name, measures in legend.items()
+            )
+        yield "\n\n"
+        yield from columns(table(comparison, "text"))
+        yield "\nBiggest differences, in bits (+ is likelier in B):\n"
+        biggest = (
+            {"token": stretch.a.start + 1, "text": stretch.text, "difference": stretch.difference, "kl": stretch.kl}
+            for stretch in comparison.biggest_differences()
+        )
+        yield from columns(Table(["token", "text", "difference", "kl"], biggest))
+
+
+@lru_cache(maxsize=4096)
+def _codes(colour: Colour, system: ColorSystem) -> tuple[str, str]:
+    tinted = Color.from_rgb(*(255 + (channel - 255) * _TINT for channel in colour))
+    before, _, after = Style(color="#000000", bgcolor=tinted).render("\0", color_system=system).partition("\0")
+    return before, after
+
+
+def summary_line(trace: Trace, tokens_per_second: float | None) -> str:
+    summary = trace.summary
+    parts = [
+        f"{summary.tokens} tokens" + f" ({summary.unscored} unscored)" * bool(summary.unscored),
+        f"perplexity {formats.number(summary.perplexity)}",
+        f"mean step perplexity {'≥' * summary.entropy_is_lower_bound}{formats.number(summary.mean_step_perplexity)}",
+        tokens_per_second and f"{tokens_per_second:.1f} tokens/s",
+        f"seed {trace.sampling['seed']}",
+        trace.server and formats.PROBABILITIES[trace.probabilities],
+        formats.FINISHES[trace.finish],
+    ]
+    return ", ".join(part for part in parts if part)
+
+
+def columns(found: Table) -> Iterator[str]:
+    """Lined up, and never wrapped to the terminal's width, so that a row stays one line for other programs."""
+    rows = [[row.get(name) for name in found.columns] for row in found.rows]
+    is_text = [any(isinstance(value, str) for value in column) for column in zip(*rows, strict=True)]
+    lines = [list(map(formats.cell, found.columns)), *(list(map(formats.cell, row)) for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        yield "  ".join(_padded(line, widths, is_text)).rstrip() + "\n"
+
+
+def _padded(cells: Iterable[str], widths: Iterable[int], is_text: Iterable[bool]) -> Iterator[str]:
+    for cell, width, left in zip(cells, widths, is_text, strict=False):
+        yield set_cell_size(cell, width) if left else cell.rjust(width)

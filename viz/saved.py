@@ -1,0 +1,74 @@
+"""Opens saved JSON: Tokenhue's own exports, and responses saved from a server's API."""
+
+import json
+import re
+from collections.abc import Iterator
+from os import PathLike
+from typing import Any
+
+from viz.backends.remote.responses import is_response, read_responses
+from viz.comparison import Comparison
+from viz.errors import InputError
+from viz.files import read_text
+from viz.store.conversation import Conversation
+from viz.trace import Trace
+
+MAX_SAVED_BYTES = 2**30
+
+Document = list[Trace] | Comparison | Conversation
+
+# Between values: white space and, in a stream saved as it came, the marks of server-sent events.
+_BETWEEN = re.compile(r"(?:\s+|data:|\[DONE\]|(?:event)?:.*)*")
+
+
+def read(path: str | PathLike[str]) -> Document:
+    """A list of traces, a comparison or a conversation, whichever the file holds."""
+    return parse(read_text(path, MAX_SAVED_BYTES), str(path))
+
+
+def parse(text: str, name: str) -> Document:
+    try:
+        return _document(_values(text))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _document(values: Iterator[Any]) -> Document:
+    documents, responses = [], []
+    for value in values:
+        if is_response(value):
+            responses.append(value)
+        elif isinstance(value, dict) and "version" in value:
+            documents.append(_export(value))
+        else:
+            raise InputError("This is neither a Tokenhue export nor a saved API response.")
+    traces = [document for document in documents if isinstance(document, Trace)]
+    if len(documents) == 1 and not responses and not isinstance(documents[0], Trace):
+        return documents[0]
+    if len(traces) < len(documents):
+        raise InputError("A comparison or a conversation needs a file of its own.")
+    if not (traces := traces + read_responses(responses)):
+        raise InputError("There is nothing in it to show.")
+    return traces
+
+
+def _export(data: dict[str, Any]) -> Trace | Comparison | Conversation:
+    match data.get("kind"):
+        case "comparison":
+            return Comparison.from_dict(data)
+        case "conversation":
+            return Conversation.from_dict(data)
+        case "audit":
+            raise InputError("This is an audit. To see it, run `tokenhue audit` again: its verdicts are kept.")
+    return Trace.from_dict(data)
+
+
+def _values(text: str) -> Iterator[Any]:
+    """One JSON value, a list of them, or one after another."""
+    decoder, end = json.JSONDecoder(), 0
+    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
+        try:
+            value, end = decoder.raw_decode(text, gap.end())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"This isn't valid JSON, or it is cut short: {error}.") from None
+        yield from value if isinstance(value, list) else [value]
