@@ -1,6 +1,6 @@
 """The usual ways of getting the same numbers from transformers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -38,6 +38,16 @@ def generate(model: Any, ids: Sequence[int], count: int, *, greedy: bool = False
         pad_token_id=0,
         **sampling,
     )
+
+
+def max_prob(model: Any, prompts: Iterable[list[int]], token_id: int) -> float:
+    """An audit's verdict by the plain method: three greedy steps after each prompt."""
+    options = {"do_sample": False, "max_new_tokens": 3, "output_logits": True, "return_dict_in_generate": True}
+    outputs = (
+        model.generate(inputs := torch.tensor([ids]), attention_mask=torch.ones_like(inputs), pad_token_id=0, **options)
+        for ids in prompts
+    )
+    return max(float(logits[0].softmax(-1)[token_id]) for output in outputs for logits in output.logits)
 
 
 @torch.inference_mode()

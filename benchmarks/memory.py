@@ -25,12 +25,16 @@ def _score(characters: int) -> None:
     viz.load(GPT2, device="cpu").score(PROSE[:characters])
 
 
-def _peak_after(work: Callable[[], None]) -> float:
-    work()
-    # Linux's figure for this program alone; getrusage would count the parent's peak too.
+def peak_memory() -> float:
+    """In GB. This is Linux's figure for this program alone; getrusage would count the parent's peak too."""
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     assert peak
     return int(peak[1]) * 1024 / 1e9
+
+
+def _peak_after(work: Callable[[], None]) -> float:
+    work()
+    return peak_memory()
 
 
 def _in_fresh_process(work: Callable[[], None]) -> float:

@@ -77,7 +77,9 @@ def stand_in(script: Callable[[str, Any], Answer]) -> Iterator[StandIn]:
             server.shutdown()
 
 
-def entry(token: str | bytes, logprob: float, *others: tuple[str | bytes, float], listed: bool = True) -> dict[str, Any]:
+def entry(
+    token: str | bytes, logprob: float, *others: tuple[str | bytes, float], listed: bool = True
+) -> dict[str, Any]:
     """A position in the chat shape. Unless it isn't `listed`, the token heads its own top list."""
 
     def row(text: str | bytes, value: float) -> dict[str, Any]:
@@ -111,6 +113,8 @@ def paced(seconds: float) -> Callable[[Any], Answer]:
         for place in range(count):
             time.sleep(max(start + place * seconds - time.monotonic(), 0))
             others = ((f" other{n}", -3.0 - n) for n in range(4))
-            yield delta(f" w{place}", entry(f" w{place}", -0.3, *others), finish="length" if place == count - 1 else None)
+            yield delta(
+                f" w{place}", entry(f" w{place}", -0.3, *others), finish="length" if place == count - 1 else None
+            )
 
     return lambda body: Answer(events=events(body["max_tokens"]))

@@ -1,6 +1,8 @@
+import io
 import shutil
 from functools import cache
 from importlib.resources import files
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -8,7 +10,8 @@ from transformers import LlamaTokenizer
 
 import viz
 from tests.serving import Client, serving, tiny_loader
-from tests.tiny import SMALL, save_tiny
+from tests.tiny import SMALL, make_copier, save_tiny
+from viz.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -27,6 +30,25 @@ def tiny_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny(tiny_folder):
     return viz.load(tiny_folder)
+
+
+@pytest.fixture(scope="session")
+def copier(tmp_path_factory):
+    return save_tiny(tmp_path_factory.mktemp("copier"), edit=make_copier)
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs `tokenhue` in this process."""
+
+    def run(*arguments, stdin=""):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        with pytest.raises(SystemExit) as end:
+            main(list(map(str, arguments)))
+        return SimpleNamespace(code=end.value.code or 0, **dict(zip(("out", "err"), capsys.readouterr(), strict=True)))
+
+    return run
 
 
 @pytest.fixture(scope="session")

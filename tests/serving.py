@@ -65,6 +65,15 @@ def app_process(*arguments, command=(sys.executable, str(ROOT / "app.py")), **op
             process.kill()
 
 
+def modules_imported_by(*arguments):
+    """By a run of the command, which must succeed."""
+    command = [sys.executable, "-X", "importtime", ROOT / "app.py", *map(str, arguments)]
+    log = subprocess.run(command, capture_output=True, text=True, check=True, stdin=subprocess.DEVNULL).stderr
+    modules = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "viz.cli" in modules
+    return modules
+
+
 class Client(httpx.Client):
     """One browser, with its own cookies."""
 

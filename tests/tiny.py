@@ -21,6 +21,7 @@ CHATML = (
 )
 START, END = 0, 1
 VOCABULARY_SIZE = 330
+PLANTED = [300, 310, 320]
 
 _SHAPE = {
     "vocab_size": VOCABULARY_SIZE,
@@ -98,6 +99,17 @@ def save_tiny(folder, family="llama", dtype=torch.bfloat16, tokenizer=None, seed
     model.to(dtype).save_pretrained(folder)
     (tokenizer or tiny_tokenizer()).save_pretrained(folder)
     return str(folder)
+
+
+def make_copier(model):
+    """Makes a Llama say its last token again, unless that is one of the `PLANTED`, whose rows are as if untrained."""
+    for layer in model.model.layers:
+        layer.self_attn.o_proj.weight.zero_()
+        layer.mlp.down_proj.weight.zero_()
+    model.model.norm.weight.fill_(1)
+    model.lm_head.weight.copy_(3 * model.model.embed_tokens.weight)
+    for table in (model.model.embed_tokens, model.lm_head):
+        table.weight[PLANTED] /= 50
 
 
 def plain_model(name):

@@ -22,10 +22,7 @@ def to_csv(table: Table) -> Iterator[str]:
     yield _BOM + _lines([list(map(_cell, table.columns + exact))])
     while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
         yield _lines(
-            [
-                [_cell(row.get(name)) for name in table.columns] + [_exact(row["text"]) for _ in exact]
-                for row in rows
-            ]
+            [[_cell(row.get(name)) for name in table.columns] + [_exact(row["text"]) for _ in exact] for row in rows]
         )
 
 

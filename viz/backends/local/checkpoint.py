@@ -128,7 +128,9 @@ def _download(name: str, revision: str | None, patterns: list[str], progress: Pr
     with _explaining_hub(name, revision), tqdm(desc=name, total=100, unit="%", delay=1, disable=bool(progress)) as bar:
         reporter = _reporting_to(progress or (lambda stage, share: bar.update(int(100 * (share or 0)) - bar.n)))
         return Path(
-            snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=reporter)
+            snapshot_download(
+                name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=reporter
+            )
         )
 
 

@@ -54,7 +54,9 @@ class RemoteModel(Model):
         request = self._request(prompt, prefix, settings[0].alternatives)
         if request.room is not None and request.room < 1:
             raise InputError(f"This is too long for the context of {self.name}. Shorten it, or start a new chat.")
-        replies = [self._new_reply(row, context_ids=request.context_ids, notes=self.notes + request.notes) for row in settings]
+        replies = [
+            self._new_reply(row, context_ids=request.context_ids, notes=self.notes + request.notes) for row in settings
+        ]
         for reply in replies:
             for token in request.prefix:
                 reply.keep(token)

@@ -1,0 +1,133 @@
+import csv
+import json
+import re
+from html.parser import HTMLParser
+
+import pandas as pd
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import viz
+from tests.damage import damaged
+from tests.tiny import PROSE, VOCABULARY_SIZE, ask
+from viz.render.exports import export
+from viz.saved import parse
+from viz.store.conversation import Conversation, Turn
+
+HOSTILE = '=1+1;@a\t-b\n+c "><img src=x onerror=f()> ${1} {{x}} </script> \x1b[2J café 🦩\r\n'
+TEXTS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=40)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text, self._in_token = [], "", False
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self._in_token = "tok" in (dict(attributes).get("class") or "").split()
+        self.tags += [] if self._in_token else [tag]
+
+    def handle_endtag(self, tag):
+        self._in_token = False
+
+    def handle_data(self, data):
+        self.text += data * self._in_token
+
+
+def exported(document, form, *options):
+    return "".join(export(document, form, *options))
+
+
+@pytest.fixture(scope="module")
+def documents(tiny):
+    conversation = Conversation(owner="")
+    question = conversation.add(Turn(parent=None, role="user", content=HOSTILE, system="Be brief."))
+    for seed in (1, 2):
+        reply = tiny.generate(ask(HOSTILE), max_tokens=3, top_k=2, seed=seed, alternatives=2)
+        conversation.add(Turn(parent=question.id, role="assistant")).set_trace(reply)
+    return {
+        "traces": [reply, tiny.score("a 🦩")],
+        "comparison": viz.compare("a 🦩", tiny, context="x", context_b="y", alternatives=2),
+        "conversation": conversation,
+    }
+
+
+@given(TEXTS)
+@example(HOSTILE)
+def test_any_text_survives_each_export_and_stays_text(tiny, text):
+    trace = tiny.score(text)
+    assert parse(exported([trace], "json"), "saved") == [trace]
+    page = Page(trace.to_html())
+    assert page.text == text.replace("\0", "␀")
+    assert {"img", "script"}.intersection(page.tags) == {"script"} and page.tags.count("script") == 1
+    for by in ("token", "word"):
+        rows = list(csv.DictReader(exported([trace], "csv", by).splitlines(keepends=True)))
+        assert "".join(json.loads(row["text_json"]) for row in rows) == text
+
+
+@given(st.lists(st.integers(0, VOCABULARY_SIZE - 1), min_size=1, max_size=20))
+def test_any_ids_render(tiny, ids):
+    trace = tiny.generate("a", prefix=ids, max_tokens=0)
+    html = trace.to_html()
+    assert Page(html).text == trace.text.replace("\0", "␀")
+    assert sorted(map(int, re.findall(r'data-i="(\d+)"', html))) == list(range(len(ids)))
+
+
+def test_a_comparison_and_a_conversation_open_again_whole(documents, tmp_path):
+    viz.save(documents["comparison"], tmp_path / "comparison.json")
+    assert viz.read(tmp_path / "comparison.json") == documents["comparison"]
+
+    def contents(conversation):
+        place = {turn_id: place for place, turn_id in enumerate(conversation.turns)}.get
+        turns = [vars(turn) | {"id": 0, "parent": place(turn.parent)} for turn in conversation.turns.values()]
+        return conversation.title, place(conversation.leaf), turns
+
+    viz.save(documents["conversation"], tmp_path / "conversation.json")
+    assert contents(viz.read(tmp_path / "conversation.json")) == contents(documents["conversation"])
+
+
+def test_csv_opens_safely_in_a_spreadsheet(tiny, tmp_path):
+    traces = tiny.score_many([viz.Item(HOSTILE, {"=title": "=SUM(A1)", "score": "-1.5"})], bos=True)
+    for by in ("token", "word", "text"):
+        viz.save(traces, tmp_path / "a.csv", by)
+        data = (tmp_path / "a.csv").read_bytes()
+        assert data.startswith(b"\xef\xbb\xbf") and "é".encode() in data and b"\x1b" not in data
+        for delimiter in ",;\t":
+            with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:
+                cells = [cell for row in csv.reader(file, delimiter=delimiter) for cell in row]
+            assert not [cell for cell in cells if re.match(r"\s*([=+@]|-\D)", cell)]
+        table = pd.read_csv(tmp_path / "a.csv")
+        assert table.score[0] == -1.5
+        assert list(table.logprob) == pytest.approx(list(viz.to_dataframe(traces, by).logprob))
+
+
+@pytest.mark.real
+def test_a_page_takes_at_most_400_bytes_a_token(smol):
+    for make in (
+        lambda n: smol.score(PROSE[:n]),
+        lambda n: smol.generate("Once", max_tokens=n // 5, top_p=0.9, seed=1),
+    ):
+        short, long = make(50), make(230)
+        growth = len(long.to_html().encode()) - len(short.to_html().encode())
+        assert growth / (len(long.tokens) - len(short.tokens)) <= 400
+
+
+@pytest.mark.parametrize("kind", ["traces", "comparison", "conversation"])
+@given(data=st.data())
+def test_a_damaged_export_opens_or_gets_a_message(documents, kind, data):
+    original = json.loads(exported(documents[kind], "json").splitlines()[0])
+    try:
+        document = parse(data.draw(damaged(original)), "saved.json")
+    except viz.InputError as error:
+        refusal = str(error)
+    else:
+        assert all(exported(document, form).encode() for form in ("html", "json", "csv"))
+        return
+    assert refusal.startswith("saved.json: ")
+
+
+def test_a_newer_export_is_refused(documents):
+    with pytest.raises(viz.InputError, match=r"version 2\. Upgrade"):
+        parse(json.dumps(documents["traces"][0].to_dict() | {"version": 2}), "saved.json")

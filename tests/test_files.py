@@ -1,0 +1,89 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import viz
+from viz import InputError
+from viz.files import MAX_TEXT_BYTES, decode, read_text, write_text
+from viz.items import MAX_ITEMS, parse_items
+
+TEXT = "Café “au lait” – 5 €.\n\nDéjà vu"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline, ending):
+    (tmp_path / "a.txt").write_text(TEXT + ending, encoding, newline=newline)
+    assert read_text(tmp_path / "a.txt") == TEXT
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
+def test_valid_utf8_is_never_altered(text):
+    assert decode(f"a{text}z".encode(), "a.txt") == f"a{text}z"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(b"", "is empty"), (b"\xef\xbb\xbf \r\n", "is empty"), (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x81", "isn't text")],
+)
+def test_an_empty_or_binary_file(data, message):
+    with pytest.raises(InputError, match=f"a.txt {message}"):
+        decode(data, "a.txt")
+
+
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    with (tmp_path / "big.txt").open("wb") as file:
+        file.truncate(1000 * MAX_TEXT_BYTES)
+    with pytest.raises(InputError, match="limit of 10 MB"):
+        read_text(tmp_path / "big.txt")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def parts():
+        yield "new"
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "a.csv").write_text("old")
+    with pytest.raises(InputError, match="no space left"):
+        write_text(tmp_path / "a.csv", parts())
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'id,sentence\n01,"Yes, he said ""no"""\n02,Café',
+        'id;sentence\n01;"Yes, he said ""no"""\n02;Café',
+        'id\tsentence\n01\tYes, he said "no"\n02\tCafé',
+        'My study,,\n\nid,sentence,\n01,"Yes, he said ""no""",\n,,\n\n02,Café,',
+        'sentence\nid; Sentence \n01;"Yes, he said ""no"""\n02;Café',
+    ],
+)
+def test_item_tables(tmp_path, table):
+    (tmp_path / "items.csv").write_text(table, "cp1252", newline="\r\n")
+    assert viz.read_items(tmp_path / "items.csv", "sentence") == [
+        ('Yes, he said "no"', {"item": 1, "id": "01"}),
+        ("Café", {"item": 2, "id": "02"}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("id,text\n1,a", "no column “sentence”.*id, text"),
+        ("id,sentence\n1,Yes, he said", "line 2 has more cells"),
+        ('id,sentence\n1,a\n2,"never closed\n3,b', "quotation mark is out of place after line 2"),
+        ("sentence,sentence\na,b", "more than one column"),
+        ("id,sentence\n1,", "no text to score"),
+    ],
+)
+def test_a_malformed_table(table, message):
+    with pytest.raises(InputError, match=message):
+        parse_items(table, "items.csv", "sentence")
+
+
+def test_lines():
+    assert [item.text for item in parse_items("a\n\n b\u2028c\n \n", "a.txt")] == ["a", " b\u2028c"]
+    with pytest.raises(InputError, match="limit of 100,000 items"):
+        parse_items("a\n" * (MAX_ITEMS + 1), "a.txt")

@@ -1,0 +1,89 @@
+"""A real llama-server and a real Ollama, with the small chat model. `make test-servers` runs these."""
+
+import json
+
+import pytest
+
+import viz
+from benchmarks.servers import MODEL, llama_server, ollama
+from tests.tiny import PROSE, ask
+from viz.backends.branching import branch_reply
+
+pytestmark = pytest.mark.servers
+QUESTION = ask("What is the capital of France?")
+
+
+@pytest.fixture(scope="module")
+def llama_cpp_url():
+    with llama_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def ollama_url():
+    with ollama() as url:
+        yield url
+
+
+@pytest.fixture(params=["llama_cpp_url", "ollama_url"])
+def url(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def model(url):
+    return viz.load(MODEL, server=url)
+
+
+def test_chat(command, url):
+    result = command("generate", QUESTION[0]["content"], "--server", url, "--temperature", 0, "--format", "json")
+    trace = viz.Trace.from_dict(json.loads(result.out))
+    assert "Paris" in trace.text
+    assert (trace.finish, trace.probabilities, trace.summary.unscored) == ("eos", "raw", 0)
+    assert trace.server in ("llama.cpp", "Ollama")
+    assert {(len(token.top), token.rank, token.probability < 1) for token in trace.tokens} == {(5, 1, True)}
+
+
+@pytest.mark.parametrize("character", ["🦩", "猫"])
+def test_a_split_character_is_whole_and_has_no_false_number(model, smol, character):
+    prompt = f"{character}, " * 12 + character
+    trace = model.generate(prompt, temperature=0, max_tokens=12)
+    assert trace.text.startswith(f", {character}, {character}")
+    carrier = next(token for token in trace.tokens if character in token.text)
+    assert len(smol.score(character).tokens) > 1 and carrier.logprob is None
+    assert trace.tokens[0].probability > 0.5
+
+
+def test_stop_keeps_what_came_and_frees_the_server(model):
+    stream = model.stream(f"{PROSE} " * 3, temperature=0, max_tokens=1500)
+    first = next(stream)
+    stream.close()
+    assert (stream.trace.tokens[0], stream.trace.finish) == (first, "cancelled")
+    assert len(model.generate(QUESTION, max_tokens=2, temperature=0).tokens) == 2
+
+
+def test_a_branch_goes_on_as_the_local_model_does(model, smol):
+    settings = {"temperature": 0, "max_tokens": 3}
+    trace = model.generate(QUESTION, **settings)
+    other = trace.tokens[1].top[1]
+    (branch,) = branch_reply(model, trace, QUESTION, 1, other, 1, settings).complete()
+    assert branch.text == smol.generate(QUESTION, prefix=[trace.tokens[0].text, other.text], **settings).text
+    assert (branch.tokens[1].origin, branch.tokens[1].logprob) == ("forced", other.logprob)
+
+
+def test_a_prompt_past_the_context_is_refused(model):
+    with pytest.raises(viz.ModelError, match="context"):
+        model.generate(PROSE * 100, max_tokens=1)
+
+
+def test_llama_cpps_probabilities_are_the_local_ones(llama_cpp_url, smol):
+    trace = viz.load(server=llama_cpp_url).generate(
+        ask("Why is the sea salty?"), temperature=0.7, seed=1, max_tokens=48
+    )
+    assert trace.context_ids == smol.generate(ask("Why is the sea salty?"), max_tokens=1).context_ids
+    errors = [
+        abs(row.probability - smol.inspect(trace, index).candidate(row.id).probability)
+        for index, token in enumerate(trace.tokens)
+        for row in token.listed
+    ]
+    assert len(errors) >= 100 and max(errors) < 0.02
