@@ -15,8 +15,8 @@ def _places(value, path=()):
         yield from _places(value[key], (*path, key))
 
 
-def variations(original):
-    """Each way to change one value, as a function that makes the text."""
+def damaged(original):
+    """The text of `original`, cut short, or with one value gone or of another kind."""
 
     def changed(path, odd):
         holder = data = copy.deepcopy(original)
@@ -28,12 +28,7 @@ def variations(original):
             holder[path[-1]] = odd
         return json.dumps(data)
 
-    return changed, list(_places(original)), [..., *_ODD]
-
-
-def damaged(original):
-    """The text of `original`, cut short, or with one value gone or of another kind."""
-    changed, places, odd = variations(original)
+    places, odd = list(_places(original)), [..., *_ODD]
     text = json.dumps(original)
     cut = st.integers(1, len(text) - 1).map(lambda length: text[:length])
     return st.one_of(st.builds(changed, st.sampled_from(places), st.sampled_from(odd)), cut)

@@ -18,6 +18,7 @@ from benchmarks.servers import free_port
 from viz.ui import server
 
 ROOT = Path(__file__).parents[1]
+TOKENHUE = Path(sys.executable).with_name("tokenhue")
 
 
 def wait_until(condition, seconds=30):
@@ -67,7 +68,7 @@ def app_process(*arguments, command=(sys.executable, str(ROOT / "app.py")), **op
 
 def modules_imported_by(*arguments):
     """By a run of the command, which must succeed."""
-    command = [sys.executable, "-X", "importtime", ROOT / "app.py", *map(str, arguments)]
+    command = [sys.executable, "-X", "importtime", TOKENHUE, *map(str, arguments)]
     log = subprocess.run(command, capture_output=True, text=True, check=True, stdin=subprocess.DEVNULL).stderr
     modules = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "viz.cli" in modules

@@ -134,7 +134,7 @@ def test_top_0_reads_only_the_embeddings_of_a_sharded_checkpoint(tmp_path, sente
 def test_embeddings_that_cannot_be_read(tmp_path):
     path = f"{save_tiny(tmp_path)}/model.safetensors"
     save_file({name: tensor.to(torch.int8) for name, tensor in load_file(path).items()}, path)
-    with pytest.raises(viz.ModelError, match="can't be audited.*quantised"):
+    with pytest.raises(viz.ModelError, match=r"can't be audited.*quantised"):
         viz.audit_vocabulary(tmp_path, top=0)
 
 

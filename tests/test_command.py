@@ -3,12 +3,11 @@ import io
 import json
 import re
 import subprocess
-import sys
 
 import pytest
 
 import viz
-from tests.serving import modules_imported_by
+from tests.serving import TOKENHUE, modules_imported_by
 from tests.tiny import PROSE, ask, save_tiny
 
 
@@ -84,7 +83,7 @@ def test_a_bad_file_is_named_and_the_others_are_done(run, tiny, text_file, tmp_p
         stdin="Hello",
     )
     rows = list(csv.DictReader(io.StringIO(result.out.removeprefix("\ufeff"))))
-    assert [row["file"] for row in rows] == [str(text_file), "-"]
+    assert [row["file"] for row in rows] == [str(text_file), "standard input"]
     assert float(rows[0]["perplexity"]) == pytest.approx(tiny.score(PROSE).summary.perplexity, 1e-4)
     assert (result.code, len(result.err.splitlines())) == (1, 2)
     assert "empty.txt is empty" in result.err and "gone.txt can't be read" in result.err
@@ -133,7 +132,7 @@ def test_view_needs_no_torch_and_help_imports_little(tiny, tmp_path):
 
 def test_a_closed_pipe_is_no_error(tiny, tmp_path):
     viz.save(tiny.score(PROSE * 20), tmp_path / "a.json")
-    command = [sys.executable, "-c", "from viz.cli import main; main()", "view", tmp_path / "a.json", "--format", "csv"]
+    command = [TOKENHUE, "view", tmp_path / "a.json", "--format", "csv"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert b"position" in process.stdout.readline()
         process.stdout.close()

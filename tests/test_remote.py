@@ -123,7 +123,7 @@ def test_vllm_replies_and_branches_by_ids(tiny):
         )
         assert completions(server)[0].body.items() >= {"top_k": -1, "min_p": 0, "repetition_penalty": 1}.items()
 
-        other = next(row for row in trace.tokens[2].top if row.text and row.id != trace.ids[2])
+        other = next(row for row in trace.tokens[2].top if row.text and not row.is_same_token(trace.tokens[2]))
         (branch,) = branch_reply(model, trace, ask("Hi"), 2, other, 1, settings).complete()
         wanted = next(row for row in local.tokens[2].top if row.text == other.text)
         assert completions(server)[-1].body["prompt"] == [*local.context_ids, *local.ids[:2], wanted.id]

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from os import PathLike
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from viz.backends.remote.responses import is_response, read_responses
 from viz.comparison import Comparison
 from viz.errors import InputError
@@ -53,6 +55,12 @@ def _document(values: Iterator[Any]) -> Document:
 
 
 def _export(data: dict[str, Any]) -> Trace | Comparison | Conversation:
+    try:
+        to_json(data)
+    except PydanticSerializationError:
+        raise InputError(
+            "This export is damaged: it holds half of a Unicode character, or is nested too deep."
+        ) from None
     match data.get("kind"):
         case "comparison":
             return Comparison.from_dict(data)

@@ -119,7 +119,7 @@ class Summary:
 def summarise(tokens: Sequence[Token]) -> Summary:
     logprobs = [token.logprob for token in tokens if token.logprob is not None]
     nats = -sum(logprobs)
-    size = sum(len(token.bytes) for token in tokens if token.logprob is not None)
+    size = sum(len(token.text.encode()) for token in tokens if token.logprob is not None)
     representable = bool(logprobs) and nats / len(logprobs) < math.log(sys.float_info.max)
     return Summary(
         tokens=len(tokens),
@@ -151,7 +151,7 @@ class Trace:
     labels: Labels = field(default_factory=dict)  # a file's name, or an item's other columns
     context_ids: tuple[int, ...] = ()
     finish: Finish
-    sampling: dict[str, Any] = field(default_factory=dict)
+    sampling: dict[str, bool | int | float | list[str] | None] = field(default_factory=dict)
     dropped_messages: int = 0
     window: int | None = None
     notes: tuple[str, ...] = ()

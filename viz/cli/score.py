@@ -57,6 +57,7 @@ def score(
 def _read(name: str, lines: bool, column: str | None, *, is_one_of_many: bool) -> list["Item"]:
     """A file that can't be used is reported, and the others go ahead."""
     from viz.items import Item, parse_items
+    from viz.render.formats import harmless
 
     try:
         text = options.read_input(name)
@@ -66,4 +67,5 @@ def _read(name: str, lines: bool, column: str | None, *, is_one_of_many: bool) -
         return []
     if not is_one_of_many:
         return items
+    name = "standard input" if name == options.STANDARD_INPUT else harmless(name)
     return [Item(item.text, {"input_file" if "file" in item.labels else "file": name} | item.labels) for item in items]
