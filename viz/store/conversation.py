@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, FiniteFloat, TypeAdapter
 
 from viz.backends.prompt import Role
 from viz.errors import InputError, explaining_invalid
@@ -28,7 +28,7 @@ class Turn:
     trace: Trace | None = None
     system: str = ""  # the system prompt that this turn was written under
     batch: str | None = None  # shared by replies that were drawn together
-    tokens_per_second: float | None = None
+    tokens_per_second: FiniteFloat | None = None
     stepping: bool = False  # being built by hand, a token at a time
     is_open: bool = False  # still being written
 
