@@ -26,9 +26,11 @@ bench: .venv/installed-dev .venv/chromium
 stress: .venv/installed-dev
 	$(BIN)/python -m benchmarks.stress $(ARGS)
 
+# Each has a folder of its own: Ollama crashes if it finds llama.cpp's copy of the ggml library.
 .servers/installed:
 	$(if $(CONDA),,$(error This needs micromamba, mamba or conda, to install llama.cpp and Ollama from conda-forge))
-	$(CONDA) create -y -q -p "$(CURDIR)/.servers" --override-channels -c conda-forge 'llama.cpp=*=cpu*' 'ollama=*=cpu*'
+	$(CONDA) create -y -q -p "$(CURDIR)/.servers/llama-server" --override-channels -c conda-forge 'llama.cpp=*=cpu*'
+	$(CONDA) create -y -q -p "$(CURDIR)/.servers/ollama" --override-channels -c conda-forge 'ollama=*=cpu*'
 	touch $@
 
 .venv/installed: requirements.txt pyproject.toml

@@ -18,7 +18,7 @@ from benchmarks.harness import SMALL
 from viz.backends.local.checkpoint import Checkpoint
 
 MODEL = "smollm2"
-_INSTALLED = Path(__file__).parents[1] / ".servers" / "bin"
+_INSTALLED = Path(__file__).parents[1] / ".servers"
 _START_SECONDS = 120
 
 
@@ -28,7 +28,7 @@ def free_port() -> int:
 
 
 def program(name: str) -> str | None:
-    return shutil.which(name, path=_INSTALLED) or shutil.which(name)
+    return shutil.which(name, path=_INSTALLED / name / "bin") or shutil.which(name)
 
 
 @contextmanager

@@ -1,11 +1,30 @@
 """Scripted servers for the tests, among them one that answers as vLLM does, from a local model."""
 
+import math
 from contextlib import contextmanager
 
 import viz
-from benchmarks.stand_in import Answer, openai, stand_in
+from benchmarks.stand_in import Answer, delta, entry, openai, stand_in
 
 DONE = b"data: [DONE]"
+HALF, QUARTER = math.log(0.5), math.log(0.25)
+HI = delta("Hi", entry("Hi", HALF, ("Yo", QUARTER)))
+END = delta("", finish="stop")
+CHAT = {
+    "model": "saved",
+    "choices": [
+        {"message": {"content": "Hi"}, "logprobs": HI["choices"][0]["logprobs"], "index": 0, "finish_reason": "stop"}
+    ],
+}
+LEGACY = {
+    "choices": [
+        {
+            "text": "Hi",
+            "logprobs": {"tokens": ["Hi"], "token_logprobs": [HALF], "top_logprobs": [{"Yo": QUARTER, "Hi": HALF}]},
+            "finish_reason": "length",
+        }
+    ]
+}
 
 
 @contextmanager

@@ -56,6 +56,10 @@ def serving(home, loader, names=("tiny", "slow"), **options):
             running.page.close(verbose=False)
 
 
+def serving_remote(home, url):
+    return serving(home, lambda name, progress: viz.load(name, server=url), names=["stand-in"], is_remote=True)
+
+
 @contextmanager
 def app_process(*arguments, command=(sys.executable, str(ROOT / "app.py")), **options):
     """Yields the process, and the address that it printed."""

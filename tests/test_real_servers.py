@@ -10,7 +10,8 @@ from tests.tiny import PROSE, ask
 from viz.backends.branching import branch_reply
 
 pytestmark = pytest.mark.servers
-QUESTION = ask("What is the capital of France?")
+# Ollama's template leaves out the default system prompt, so one is given.
+QUESTION = [{"role": "system", "content": "Be helpful."}, *ask("What is the capital of France?")]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def model(url):
 
 
 def test_chat(command, url):
-    result = command("generate", QUESTION[0]["content"], "--server", url, "--temperature", 0, "--format", "json")
+    result = command("generate", QUESTION[1]["content"], "--server", url, "--temperature", 0, "--format", "json")
     trace = viz.Trace.from_dict(json.loads(result.out))
     assert "Paris" in trace.text
     assert (trace.finish, trace.probabilities, trace.summary.unscored) == ("eos", "raw", 0)
@@ -69,6 +70,16 @@ def test_a_branch_goes_on_as_the_local_model_does(model, smol):
     (branch,) = branch_reply(model, trace, QUESTION, 1, other, 1, settings).complete()
     assert branch.text == smol.generate(QUESTION, prefix=[trace.tokens[0].text, other.text], **settings).text
     assert (branch.tokens[1].origin, branch.tokens[1].logprob) == ("forced", other.logprob)
+
+
+def test_the_sampler_settings_reach_the_server(model):
+    def ranks(**settings):
+        trace = model.generate("one two three " * 6 + "one", max_tokens=6, seed=1, **settings)
+        return {token.rank for token in trace.tokens}
+
+    assert ranks(temperature=0) == ranks(temperature=50, top_k=1) == {1}
+    assert ranks(temperature=50) == {None}  # a default top-k or min-p would keep some in the top list
+    assert ranks(temperature=0, repetition_penalty=50) != {1}
 
 
 def test_a_prompt_past_the_context_is_refused(model):

@@ -10,30 +10,11 @@ from hypothesis import strategies as st
 import viz
 from benchmarks.stand_in import Answer, delta, entry, stand_in
 from tests.damage import damaged
-from tests.remote import DONE, answering, completions, vllm
+from tests.remote import CHAT, DONE, END, HALF, HI, LEGACY, QUARTER, answering, completions, vllm
 from tests.serving import modules_imported_by
 from tests.tiny import PROSE, ask, plain_model, save_tiny, worst_error
 from viz.backends.branching import branch_reply
 from viz.saved import parse
-
-HALF, QUARTER = math.log(0.5), math.log(0.25)
-HI = delta("Hi", entry("Hi", HALF, ("Yo", QUARTER)))
-END = delta("", finish="stop")
-CHAT = {
-    "model": "saved",
-    "choices": [
-        {"message": {"content": "Hi"}, "logprobs": HI["choices"][0]["logprobs"], "index": 0, "finish_reason": "stop"}
-    ],
-}
-LEGACY = {
-    "choices": [
-        {
-            "text": "Hi",
-            "logprobs": {"tokens": ["Hi"], "token_logprobs": [HALF], "top_logprobs": [{"Yo": QUARTER, "Hi": HALF}]},
-            "finish_reason": "length",
-        }
-    ]
-}
 
 
 def reply(*events, **settings):

@@ -7,13 +7,12 @@ from email.utils import formatdate
 import pytest
 
 import viz
-from benchmarks.stand_in import Answer, delta, entry, openai, paced, stand_in
-from tests.remote import DONE, answering, completions
-from tests.serving import Client, serving, wait_until
+from benchmarks.stand_in import Answer, delta, openai, paced, stand_in
+from tests.remote import DONE, END, HI, answering, completions
+from tests.serving import Client, serving_remote, wait_until
 from tests.tiny import ask
 
 KEY = "sk-very-secret"
-HI, END = delta("Hi", entry("Hi", -0.5)), delta("", finish="stop")
 GOOD = Answer(events=[HI, END, DONE])
 
 
@@ -94,10 +93,6 @@ def test_openais_key_goes_only_to_the_host_it_is_for(monkeypatch):
             viz.load(server=server.url)
     assert [request.key for request in meant.received] == [None, None, f"Bearer {KEY}", f"Bearer {KEY}"]
     assert {request.key for request in other.received} == {None}
-
-
-def serving_remote(home, url):
-    return serving(home, lambda name, progress: viz.load(name, server=url), names=["stand-in"], is_remote=True)
 
 
 def test_the_key_and_the_address_reach_no_page_log_store_or_export(monkeypatch, tmp_path, caplog):

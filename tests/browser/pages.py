@@ -43,6 +43,8 @@ class AppPage(Viewer):
         self.notice = page.locator("#notice")
         self.dialog = page.locator("dialog")
         self.inspector = page.locator("#inspector")
+        self.pane = page.locator(".pane:visible")
+        self.result = self.pane.locator(".result")
         page.goto(url)
         self.box.wait_for()
 
@@ -80,6 +82,39 @@ class AppPage(Viewer):
             )
             self.page.wait_for_function(saved, arg=value)
         self.button("Settings").click()
+
+    def start(self, name, wait=True):
+        self.button(name, self.pane).click()
+        if wait:
+            expect(self.pane.locator(".result[aria-busy=false] > *").first).to_be_attached(timeout=300_000)
+
+    def score(self, text, wait=True):
+        self.button("Text").click()
+        self.pane.get_by_label("Text", exact=True).fill(text)
+        self.start("Score", wait)
+
+    def compare(self, text, system_b):
+        """The chosen model, without and with a system prompt."""
+        self.button("Compare").click()
+        self.pane.get_by_label("Text", exact=True).fill(text)
+        self.pane.get_by_label("Model B").select_option(self.pane.get_by_label("Model A").input_value())
+        self.pane.get_by_text("Contexts and first word").click()
+        self.pane.get_by_label("System prompt B").fill(system_b)
+        self.start("Compare")
+
+    def audit(self):
+        self.button("Vocabulary").click()
+        self.start("Audit")
+
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.button(name).click()
+        return download.value.path()
+
+    def export(self, choice, button="Export"):
+        self.button(button).click()
+        self.dialog.locator("[name=choice]").select_option(choice)
+        return self.download("Save")
 
     def bring_in(self, *contents):
         """A conversation with just these words in it, the user's and the model's by turns."""

@@ -2,17 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter
 
 from viz.backends.model import CheckedPrompt
 from viz.backends.prompt import Message, Prefix, check_text
 from viz.backends.remote.model import Body, RemoteModel, Request
-from viz.errors import InputError, explaining_invalid
+from viz.errors import InputError
 from viz.trace import Token
 
-Shape = TypeVar("Shape")
 _ANCHOR = "\n"  # put first, so that a tokenizer's added space doesn't land on the text
 _RETOKENISED = "The server gave no ids for part of the kept text, so that part was tokenised again."
 
@@ -33,11 +29,6 @@ class ByIds(RemoteModel):
 
     def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
         return self._encode_continuation(token.text)
-
-    def _ask(self, route: str, body: Body, shape: type[Shape]) -> Shape:
-        answer: Any = self._connection.ask(route, {"model": self.name} | body)
-        with explaining_invalid(f"The server's answer at /{route} isn't what {self.server} gives"):
-            return TypeAdapter(shape).validate_python(answer)
 
     def _encode_prompt(self, prompt: CheckedPrompt) -> list[int]:
         if isinstance(prompt, tuple):

@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
-from viz.backends.remote.by_text import Ollama, OpenAICompatible, SGLang
+from viz.backends.remote.compatible import OpenAICompatible, SGLang
 from viz.backends.remote.connection import Connection, RefusedError
 from viz.backends.remote.llama_cpp import LlamaCpp
 from viz.backends.remote.model import RemoteModel
+from viz.backends.remote.ollama import Ollama
 from viz.backends.remote.vllm import VLLM
 from viz.errors import ModelError
 

@@ -4,7 +4,7 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 
 from viz.backends.prompt import Message
 from viz.backends.remote.by_ids import ByIds
-from viz.backends.remote.by_text import llama_cpp_sampling
+from viz.backends.remote.compatible import llama_cpp_sampling
 from viz.backends.remote.model import Body, plain_messages
 from viz.sampling import Settings
 

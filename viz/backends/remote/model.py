@@ -7,19 +7,22 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
 
 from viz.backends.model import CheckedPrompt, Model
-from viz.backends.prompt import Message, Prefix, check_text
+from viz.backends.prompt import Message, Prefix
 from viz.backends.remote.assembly import Assembly
 from viz.backends.remote.chunks import chunks_in
 from viz.backends.remote.connection import DONE, Connection
 from viz.backends.reply import Generation, Reply, Turns
-from viz.errors import InputError, ModelError
+from viz.errors import InputError, ModelError, explaining_invalid
 from viz.sampling import Settings
 from viz.trace import Token
 
 Body = dict[str, Any]
+Shape = TypeVar("Shape")
 _TURN_SECONDS = 0.05  # how long a turn waits for the server, and so how long Stop takes
 
 
@@ -45,6 +48,11 @@ class RemoteModel(Model):
     @abstractmethod
     def _sampling(self, settings: Settings) -> Body:
         """Every setting, neutral or not, so that no default of the server's applies. Stop strings are seen to here."""
+
+    def _ask(self, route: str, body: Body, shape: type[Shape]) -> Shape:
+        answer: Any = self._connection.ask(route, {"model": self.name} | body)
+        with explaining_invalid(f"The server's answer at /{route} isn't what {self.server} gives"):
+            return TypeAdapter(shape).validate_python(answer)
 
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation:
         if prefix and "branch" in self.lacks:
@@ -142,7 +150,3 @@ class Exchange:
 
 def plain_messages(messages: list[Message]) -> list[Body]:
     return [{"role": message.role, "content": message.content} for message in messages]
-
-
-def typed_token(text: str) -> Token:
-    return Token(id=None, text=text, bytes=check_text(text).encode(), origin="forced")

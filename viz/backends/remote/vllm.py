@@ -13,8 +13,8 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 from viz.backends.model import CheckedPrompt, Scoring
 from viz.backends.prompt import Message
 from viz.backends.remote.by_ids import ByIds
-from viz.backends.remote.by_text import vllm_sampling
 from viz.backends.remote.chunks import chunks_in
+from viz.backends.remote.compatible import vllm_sampling
 from viz.backends.remote.entries import Entry, read_entry
 from viz.backends.remote.model import Body, Exchange, plain_messages
 from viz.backends.reply import Reply, Turns

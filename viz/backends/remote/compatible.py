@@ -1,13 +1,14 @@
-"""Servers that take text: any with OpenAI's API, and Ollama."""
+"""Servers with OpenAI's API, and the names that servers give to the sampler's settings."""
 
 from viz.backends.model import Ability, CheckedPrompt
 from viz.backends.prompt import Prefix
-from viz.backends.remote.model import Body, RemoteModel, Request, plain_messages, typed_token
+from viz.backends.remote.model import Body, RemoteModel, Request, plain_messages
 from viz.sampling import Settings
-from viz.trace import Probabilities, Token
+from viz.trace import Probabilities
 
 SEED_RANGE = 2**31  # servers keep a seed in 32 bits, and take the highest to mean "random"
 _LEGACY_ALTERNATIVES = 5
+_WHOLE_CONTEXT = 2**17  # -1 should say this, but it turns Ollama's penalty off
 
 
 def common_sampling(settings: Settings) -> Body:
@@ -36,7 +37,7 @@ def llama_cpp_sampling(settings: Settings) -> Body:
         "top_k": settings.top_k,
         "min_p": settings.min_p,
         "repeat_penalty": settings.repetition_penalty,
-        "repeat_last_n": -1,  # the whole context, as for a local model
+        "repeat_last_n": _WHOLE_CONTEXT,
     }
 
 
@@ -68,26 +69,3 @@ class SGLang(OpenAICompatible):
 
     def _sampling(self, settings: Settings) -> Body:
         return vllm_sampling(settings)
-
-
-class Ollama(RemoteModel):
-    """Its own routes, as those that copy OpenAI's drop top-k, min-p and the penalty."""
-
-    server = "Ollama"
-    lacks = frozenset(("logits", "score", "ids", "strict_top_p"))
-
-    def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
-        tokens = [part if isinstance(part, Token) else typed_token(str(part)) for part in prefix]
-        start = b"".join(token.bytes for token in tokens).decode(errors="replace")
-        # Left to itself, Ollama silently drops what doesn't fit in the context.
-        body: Body = {"logprobs": True, "top_logprobs": alternatives, "truncate": False, "shift": False}
-        notes = ("Ollama was given the start of this reply as text, which it may split into other tokens.",) * bool(
-            start
-        )
-        if isinstance(prompt, list):
-            opening = [{"role": "assistant", "content": start}] if start else []
-            return Request("api/chat", body | {"messages": plain_messages(prompt) + opening}, tokens, notes=notes)
-        return Request("api/generate", body | {"prompt": f"{prompt}{start}", "raw": True}, tokens, notes=notes)
-
-    def _sampling(self, settings: Settings) -> Body:
-        return {"options": llama_cpp_sampling(settings) | {"num_predict": settings.max_tokens}}

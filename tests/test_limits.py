@@ -1,0 +1,56 @@
+"""What a visitor can't ask for."""
+
+import base64
+import gzip
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.serving import Client, serving, tiny_loader
+from viz.ui.jobs import MAX_JOBS_EACH
+
+
+def upload(data):
+    return {"name": "a.txt", "data": base64.b64encode(gzip.compress(data, 1)).decode(), "gzipped": True}
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, tiny_folder):
+    with serving(tmp_path_factory.mktemp("home"), tiny_loader(tiny_folder), shared=True) as running:
+        yield running
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "message"),
+    [
+        ("chat/send", lambda: {"message": "a" * 1_000_001}, "at most 1000000"),
+        ("chat/send", lambda: {"message": "a", "count": 9}, "less than or equal to 8"),
+        ("chat/send", lambda: {"message": "a", "settings": {"max_tokens": 16_385}}, "at most 16,384"),
+        ("chat/send", lambda: {"message": "a", "settings": {"alternatives": 21}}, "equal to 20"),
+        ("chat/send", lambda: {"message": "a", "settings": {"stop": ["a"] * 17}}, "at most 16"),
+        ("inspector/inspect", lambda: {"key": "a/b", "index": 0, "rows": 101}, "equal to 100"),
+        ("text/score", lambda: {"source": {"text": "é" * (2**20 + 1)}}, "limit of 2 MB"),
+        ("text/score", lambda: {"source": upload(b"a" * 2**26)}, "limit of 2 MB"),
+        ("text/score", lambda: {"source": {"text": "a\n" * 100_001}, "split": "lines"}, "100,000 items"),
+        ("documents/open", lambda: {"source": upload(b" " * 2**26)}, "limit of 32 MB"),
+        (
+            "conversations/import",
+            lambda: {"source": {"text": str([{"role": "user", "content": ""}] * 1001).replace("'", '"')}},
+            "At most 1,000",
+        ),
+        ("vocabulary/audit", lambda: {"reference_ids": "0-999999999"}, "up to 10,000"),
+    ],
+)
+def test_a_request_past_a_limit_is_refused(shared, route, body, message):
+    with Client(shared.url) as client:
+        assert message in client.run(route, **body()).error
+
+
+def test_one_visitor_cannot_take_all_the_room(shared):
+    with Client(shared.url, "slow") as greedy, Client(shared.url) as other, ExitStack() as replies:
+        for _ in range(MAX_JOBS_EACH):
+            next(
+                replies.enter_context(closing(greedy.events("chat/send", message="Hi", settings={"max_tokens": 1500})))
+            )
+        assert "Too much is running" in greedy.say().error
+        assert other.say().text
