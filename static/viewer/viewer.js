@@ -141,7 +141,7 @@ export class Viewer {
       }
     });
     delegate(this.dropdown.element, "click", "[data-row]", (row) => this.#branch(Number(row.dataset.row)));
-    delegate(this.dropdown.element, "click", "[data-inspect]", () => this.#inspect());
+    delegate(this.dropdown.element, "click", "[data-inspect]", () => this.#inspect(this.current.passage, this.current.index));
     delegate(this.dropdown.element, "click", "[data-piece]", (button) => {
       this.open(this.current.passage, Number(button.dataset.piece), { at: this.current.anchor });
     });
@@ -165,8 +165,7 @@ export class Viewer {
     this.actions.branch(passage, index, { row });
   }
 
-  #inspect(options) {
-    const { passage, index } = this.current;
+  #inspect(passage, index, options) {
     this.close();
     this.actions?.inspect(passage, index, options);
   }
@@ -192,7 +191,7 @@ export class Viewer {
       const passage = Passage.of(body);
       const target = this.#moved(passage, event.key);
       if (target !== undefined && passage.records.length) this.open(passage, clamp(target, 0, passage.records.length - 1));
-      else if (this.current && event.key === "Enter") this.#inspect({ focus: true });
+      else if (event.key === "Enter" && passage.records.length) this.#inspect(passage, passage.cursor ?? 0, { focus: true });
       else if (this.current && /^[1-9]$/.test(event.key)) this.#branch(event.key - 1);
       else return;
       event.preventDefault();

@@ -108,10 +108,11 @@ def test_an_audit_and_meeting_its_tokens(visit, new_page, copier, tmp_path, tiny
     with serving(tmp_path / "home", tiny_loader(copier)) as running:
         app = visit(running.url)
         app.audit()
-        rows = app.result.locator(".listing").first.locator("tbody tr:visible")
-        expect(app.result.locator("tr.verified")).to_have_count(len(PLANTED))
+        table = app.result.locator(".listing").first
+        rows = table.locator("tbody tr:visible")
+        expect(table.locator("tr.verified")).to_have_count(len(PLANTED))
         for _ in range(2):
-            app.button("id", app.result.locator(".listing").first).click()
+            app.button("id", table).click()
         expect(rows.first.locator(".id")).to_have_text(str(PLANTED[-1]))
         app.page.get_by_label("Search the tables").fill(str(PLANTED[0]))
         expect(rows.first.locator(".id")).to_have_text(str(PLANTED[0]))
