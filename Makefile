@@ -24,7 +24,7 @@ bench: .venv/installed-dev .venv/chromium
 	$(BIN)/python -m benchmarks $(ARGS)
 
 stress: .venv/installed-dev
-	$(BIN)/python -m benchmarks.stress $(ARGS)
+	$(BIN)/pytest -m stress -s -q $(ARGS)
 
 # Each has a folder of its own: Ollama crashes if it finds llama.cpp's copy of the ggml library.
 .servers/installed:

@@ -15,6 +15,13 @@ GROUPS = {
     "streaming": "browser",
     "history": "browser",
     "memory": "memory",
+    "audit": "vocabulary",
+    "classes": "vocabulary",
+    "server": "remote",
+    "visitors": "remote",
+    "start_up": "interfaces",
+    "scoring": "interfaces",
+    "exports": "interfaces",
 }
 
 if __name__ == "__main__":

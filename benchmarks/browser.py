@@ -1,14 +1,9 @@
 """The page in Chromium: how fast tokens arrive, and whether a long history slows it."""
 
 import json
-import os
-import re
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +13,7 @@ from playwright.sync_api import Browser, Page
 
 import viz
 from benchmarks.chromium import chromium
+from benchmarks.client import app_process
 from benchmarks.harness import DEFAULT, SMALL, STORY, Row, interleaved, short
 from viz.store.conversation import Conversation, Turn
 from viz.store.database import Database
@@ -26,17 +22,6 @@ from viz.ui.access import OWNER
 
 LENGTH, HISTORY = 200, 50_000
 _PROBES = Path(__file__).with_name("probes.js")
-
-
-@contextmanager
-def serving(home: str, *arguments: str) -> Iterator[str]:
-    command = [sys.executable, str(Path(__file__).parents[1] / "app.py"), *arguments]
-    with subprocess.Popen(command, env=os.environ | {"TOKENHUE_HOME": home}, stdout=subprocess.PIPE, text=True) as app:
-        try:
-            assert app.stdout
-            yield re.findall(r"http://\S+", app.stdout.readline())[0]
-        finally:
-            app.terminate()
 
 
 def open_page(browser: Browser, url: str, name: str) -> Page:
@@ -69,7 +54,11 @@ def _page_rate(page: Page) -> float:
 def streaming() -> Iterator[Row]:
     for name in (SMALL, DEFAULT):
         model = viz.load(name, device="cpu")
-        with tempfile.TemporaryDirectory() as home, serving(home, "--model", name) as url, chromium() as browser:
+        with (
+            tempfile.TemporaryDirectory() as home,
+            app_process("--model", name, home=home) as (_, url),
+            chromium() as browser,
+        ):
             page = open_page(browser, url, name)
             ours, python = interleaved(partial(_page_rate, page), partial(_python_rate, model), rounds=5)
         yield Row(f"in the browser against Python, {short(name)}", ours, python, "tok/s", "0.8x; 0.95x", True)
@@ -104,7 +93,11 @@ def _busy_per_token(page: Page, url: str) -> float:
 
 def history() -> Iterator[Row]:
     reply = viz.load(SMALL, device="cpu").generate(STORY, max_tokens=500, temperature=0.7, top_p=0.9, seed=1)
-    with tempfile.TemporaryDirectory() as home, serving(home, "--model", SMALL) as url, chromium() as browser:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        app_process("--model", SMALL, home=home) as (_, url),
+        chromium() as browser,
+    ):
         long_url = f"{url}#{_save_history(home, reply)}"
         empty = open_page(browser, url, SMALL)
         start = time.perf_counter()

@@ -9,7 +9,8 @@ from hypothesis import settings
 from transformers import LlamaTokenizer
 
 import viz
-from tests.serving import Client, serving, tiny_loader
+from benchmarks.client import Client
+from tests.serving import serving, tiny_loader
 from tests.tiny import SMALL, make_copier, save_tiny
 from viz.cli import main
 

@@ -2,7 +2,8 @@ import socket
 
 import pytest
 
-from tests.serving import Client, serving, tiny_loader
+from benchmarks.client import Client
+from tests.serving import serving, tiny_loader
 from viz.ui.access import MAX_REQUEST_BYTES
 
 

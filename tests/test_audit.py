@@ -10,7 +10,8 @@ from transformers import AutoTokenizer
 
 import viz
 from benchmarks import baselines
-from tests.serving import Client, serving, tiny_loader
+from benchmarks.client import Client
+from tests.serving import serving, tiny_loader
 from tests.tiny import DISTILGPT2, GPT2, PLANTED, plain_model, save_tiny
 from viz.audit.classes import classify
 from viz.audit.results import remarks_for

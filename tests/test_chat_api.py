@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.serving import ROOT, Client, Outcome, app_process, free_port, serving, texts_in, tiny_loader, wait_until
+from benchmarks.client import ROOT, Client, Outcome, app_process, texts_in
+from benchmarks.servers import free_port
+from tests.serving import serving, tiny_loader, wait_until
 from tests.tiny import PROSE, ask, save_tiny
 from viz.ui.access import OWNER
 

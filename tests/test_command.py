@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 import viz
-from tests.serving import TOKENHUE, modules_imported_by
+from benchmarks.client import TOKENHUE
+from tests.serving import modules_imported_by
 from tests.tiny import PROSE, ask, save_tiny
 
 

@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.serving import Client, serving, tiny_loader
+from benchmarks.client import Client
+from tests.serving import serving, tiny_loader
 from viz.ui.jobs import MAX_JOBS_EACH
 
 

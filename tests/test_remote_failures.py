@@ -7,9 +7,10 @@ from email.utils import formatdate
 import pytest
 
 import viz
+from benchmarks.client import Client
 from benchmarks.stand_in import Answer, delta, openai, paced, stand_in
 from tests.remote import DONE, END, HI, answering, completions
-from tests.serving import Client, serving_remote, wait_until
+from tests.serving import serving_remote, wait_until
 from tests.tiny import ask
 
 KEY = "sk-very-secret"

@@ -4,7 +4,9 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.serving import app_process, free_port, serving, tiny_loader, wait_until
+from benchmarks.client import app_process
+from benchmarks.servers import free_port
+from tests.serving import serving, tiny_loader, wait_until
 from tests.tiny import PROSE, SMALL
 
 

@@ -112,7 +112,7 @@ def test_an_audit_and_meeting_its_tokens(visit, new_page, copier, tmp_path, tiny
         rows = table.locator("tbody tr:visible")
         expect(table.locator("tr.verified")).to_have_count(len(PLANTED))
         for _ in range(2):
-            app.button("id", table).click()
+            table.locator("[data-sort]").first.click()
         expect(rows.first.locator(".id")).to_have_text(str(PLANTED[-1]))
         app.page.get_by_label("Search the tables").fill(str(PLANTED[0]))
         expect(rows.first.locator(".id")).to_have_text(str(PLANTED[0]))

@@ -1,0 +1,164 @@
+"""The app under load and abuse, with the small chat model. `make stress` runs these, and prints their figures."""
+
+import gc
+import random
+import sqlite3
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+
+import httpx
+import psutil
+import pytest
+
+import viz
+from benchmarks.client import Client, Outcome, app_process
+from benchmarks.harness import timed
+from tests.serving import serving, wait_until
+from tests.tiny import DISTILGPT2, GPT2, SMALL, ask
+from viz.backends.reply import Reply
+from viz.store.conversation import Conversation, Turn
+from viz.store.database import Database
+from viz.ui.access import OWNER
+
+pytestmark = pytest.mark.stress
+STORY = "Write a long story about a lighthouse."
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def running(home):
+    with serving(home, lambda name, progress: viz.load(name, progress=progress), [SMALL]) as running:
+        yield running
+
+
+def megabytes():
+    gc.collect()
+    return psutil.Process().memory_info().rss / 1e6
+
+
+def until_tokens(client, route, **body):
+    """A reply under way: its events so far, and those to come."""
+    events, seen = client.events(route, settings={"max_tokens": 400, "seed": 1}, **body), Outcome()
+    while not seen.of("tokens"):
+        seen.append(next(events))
+    return seen, events
+
+
+def assert_sound(home):
+    with closing(sqlite3.connect(home / "conversations.sqlite")) as connection:
+        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
+
+
+def test_sixteen_visitors_get_the_replies_that_they_get_alone():
+    def visit(seed):
+        with Client(url, SMALL) as client:
+            return client.say(f"{STORY} Make it number {seed}.", settings={"max_tokens": 64, "seed": seed}).text
+
+    with app_process("--model", SMALL, "--shared") as (_, url), ThreadPoolExecutor(16) as pool:
+        visit(99)
+        together, alone = [], []
+        at_once = timed(lambda: together.extend(pool.map(visit, range(16))))
+        in_turn = timed(lambda: alone.extend(map(visit, range(16))))
+    same = sum(one == other for one, other in zip(together, alone, strict=True))
+    print(f"\n16 visitors: {same} replies as alone; {at_once:.1f} s together, {in_turn:.1f} s one after another")
+    assert len(set(alone)) == 16 and same >= 15  # a near-tie may go the other way
+
+
+def test_two_hundred_rounds_leave_nothing_behind(running):
+    def rounds(count):
+        for number in range(count):
+            with Client(running.url, SMALL) as client:
+                reply, events = until_tokens(client, "chat/send", job="reply", message=f"{STORY} {number}")
+                client.call("control/stop", job="reply")
+                reply.extend(events)
+                _, events = until_tokens(client, "chat/branch", **reply.on, keep=1, row=1)
+                assert STORY in client.call("conversations/open", **reply.on).text
+                events.close()
+        wait_until(lambda: not running.app.jobs.running)
+        wait_until(lambda: not any(thread.name == "tokenhue-job" for thread in threading.enumerate()))
+        return megabytes(), psutil.Process().num_threads()
+
+    (before, threads_before), (after, threads_after) = rounds(50), rounds(200)
+    replies = sum(type(thing) is Reply for thing in gc.get_objects())
+    print(
+        f"\n200 rounds: {before:.0f} to {after:.0f} MB, {threads_before} to {threads_after} threads, {replies} replies"
+    )
+    assert (replies, threads_after <= threads_before + 1, after - before < 50) == (0, True, True)
+
+
+def test_switching_models_in_mid_reply_ten_times(running):
+    names, models, sizes = [SMALL, GPT2, DISTILGPT2] * 4, weakref.WeakSet(), []
+    with Client(running.url) as client:
+        for name, following in zip(names[:10], names[1:], strict=False):
+            reply, events = until_tokens(client, "chat/send", job="reply", message=STORY, model=name)
+            models.add(running.app.models.loaded(name))
+            assert not client.run("control/load", model=following).error
+            client.call("control/stop", job="reply")
+            reply.extend(events)
+            assert reply.text and not reply.error
+            assert running.app.trace(OWNER, reply.key).model == name
+            sizes.append(megabytes())
+    print(f"\n10 switches: {len(models)} old model(s) held; {sizes[3]:.0f} MB after 4, {sizes[9]:.0f} MB after 10")
+    assert len(models) <= 2 and sizes[9] < 1.3 * sizes[3]
+
+
+def test_twenty_kills_lose_no_finished_message(home):
+    chance, finished = random.Random(0), []
+    for _ in range(20):
+        with app_process("--model", SMALL) as (process, url), Client(url, SMALL) as client:
+            reply = client.say(STORY)
+            threading.Timer(chance.uniform(0, 1.5), process.kill).start()
+            with suppress(httpx.TransportError):
+                while True:
+                    finished.append(reply)
+                    reply = client.say("Go on.", after=reply, settings={"max_tokens": chance.randint(1, 4)})
+    store = Database(home / "conversations.sqlite")
+    lost = [one for one in finished if store.load(OWNER, one.conversation).turn(one.turn).trace.text != one.text]
+    print(f"\n20 kills: {len(finished)} finished replies, {len(lost)} lost")
+    assert not lost
+    assert_sound(home)
+
+
+def test_two_copies_share_a_data_folder(home, tiny_folder):
+    def chatter(url):
+        with Client(url, tiny_folder) as client:
+            return [client.say(f"From {url}", after=first) for _ in range(50)]
+
+    with app_process("--model", tiny_folder) as (_, one), app_process("--model", tiny_folder) as (_, other):
+        with Client(one, tiny_folder) as client:
+            first = client.say()
+        with ThreadPoolExecutor(4) as pool:
+            replies = [reply for some in pool.map(chatter, [one, other] * 2) for reply in some]
+    saved = Database(home / "conversations.sqlite").load(OWNER, first.conversation)
+    print(f"\nTwo copies: {len(replies)} replies to one conversation, {len(saved.turns)} messages in it")
+    assert not [reply for reply in replies if reply.error or reply.of("warning")]
+    assert [saved.turn(reply.turn).content for reply in replies] == [reply.text for reply in replies]
+    assert_sound(home)
+
+
+def test_a_thousand_conversations(running, home, smol):
+    trace, store = smol.generate(ask(STORY), max_tokens=200, seed=1), Database(home / "conversations.sqlite")
+    for number in range(1000):
+        conversation = Conversation(owner=OWNER)
+        question = conversation.add(Turn(parent=None, role="user", content=f"Chat {number}."))
+        conversation.add(Turn(parent=question.id, role="assistant")).set_trace(trace)
+        store.save(conversation, conversation.turns.values(), is_new=True)
+    with Client(running.url, SMALL) as client:
+        client.run("control/load")
+        for work, route, body, expected in (
+            ("list", "search", {}, "Chat 999."),
+            ("search", "search", {"text": "chat 0."}, "Chat 0."),
+            ("open", "open", {"conversation": conversation.id}, "Chat 999."),
+        ):
+            seconds = timed(partial(client.call, f"conversations/{route}", **body))
+            print(f"\n1,000 conversations: {work} in {seconds * 1000:.0f} ms", end="")
+            assert expected in client.call(f"conversations/{route}", **body).json()["html"]
+    print(f"; {store.path.stat().st_size / 1e6:.0f} MB on disk")
