@@ -8,6 +8,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
+from itertools import pairwise
 
 import httpx
 import psutil
@@ -97,7 +98,7 @@ def test_two_hundred_rounds_leave_nothing_behind(running):
 def test_switching_models_in_mid_reply_ten_times(running):
     names, models, sizes = [SMALL, GPT2, DISTILGPT2] * 4, weakref.WeakSet(), []
     with Client(running.url) as client:
-        for name, following in zip(names[:10], names[1:], strict=False):
+        for name, following in pairwise(names[:11]):
             reply, events = until_tokens(client, "chat/send", job="reply", message=STORY, model=name)
             models.add(running.app.models.loaded(name))
             assert not client.run("control/load", model=following).error
