@@ -128,7 +128,7 @@ def reuse() -> Iterator[Row]:
     def first_token(prompt: Any, prefix: Any) -> float:
         model.network.pool.clear()
         model.network.pool.put(warm.copy(len(warm.ids)))
-        return timed(lambda: model.generate(prompt, prefix=prefix, max_tokens=1))
+        return timed(lambda: model.start(prompt, prefix=prefix, max_tokens=1).complete())
 
     for work, prompt, prefix in (("follow-up", follow_up, []), ("Retry", question, []), ("branch", question, branch)):
         first_token(prompt, prefix)

@@ -105,6 +105,7 @@ def test_an_audit_resumes_and_changed_weights_start_afresh(tmp_path, sentencepie
     assert interrupted.share_done < 1
     report = viz.audit_vocabulary(folder, top=10)
     assert sorted(tested) == sorted([*report.controls, *(token.id for token in report.candidates[:10])])
+    assert (report.soft_threshold, len(report.listings()["verification"].tokens) > 500) == (None, True)
     tested.clear()
     save(seed=1)
     assert len(viz.audit_vocabulary(folder, top=2).controls) + 2 == len(tested)
@@ -146,8 +147,8 @@ def test_the_command_the_tab_and_python_give_one_report(copier, command, tmp_pat
     assert json.loads(command(*options, "--format", "json").out) == expected.to_dict()
     with serving(tmp_path / "home", tiny_loader(tiny_folder)) as running, Client(running.url, copier) as client:
         events = client.run("vocabulary/audit", top=4, reference_ids="2,5-6")
-        assert client.call("vocabulary/download", format="json").json() == expected.to_dict()
-    assert "None has been tested" in events.of("report")[0]["html"]
+        assert client.call("vocabulary/download", model=copier, format="json").json() == expected.to_dict()
+    assert "Verdicts appear" in events.of("report")[0]["html"]
     assert "3 tokens are verified" in command(*options).out
     markdown = command(*options, "--format", "markdown").out
     assert (markdown.count("\n## "), markdown.count("data:image/png")) == (6, 2)

@@ -118,6 +118,10 @@ def test_compare_two_models_or_two_system_prompts(run, command, tiny, tiny_folde
             ["--context", "Hi", "--system", "", "--system", "Be brief."],
             viz.compare(PROSE, tiny, context=ask("Hi"), context_b=system + ask("Hi")),
         ),
+        (
+            ["--system", "", "--system", "Be brief."],
+            viz.compare(PROSE, tiny, context=ask(""), context_b=system + ask("")),
+        ),
     ):
         run("compare", text_file, *arguments, "--output", tmp_path / "out.json")
         assert viz.read(tmp_path / "out.json").summary.mean_kl == pytest.approx(expected.summary.mean_kl, 1e-4)
@@ -128,7 +132,7 @@ def test_view_needs_no_torch_and_help_imports_little(tiny, tmp_path):
     viz.save(tiny.score(PROSE), tmp_path / "a.json")
     assert "torch" not in modules_imported_by("view", tmp_path / "a.json", "--output", tmp_path / "a.html")
     assert (tmp_path / "a.html").read_text() == viz.read(tmp_path / "a.json")[0].to_html()
-    assert {"numpy", "pydantic", "gradio", "jinja2"}.isdisjoint(modules_imported_by("score", "--help"))
+    assert {"numpy", "torch", "gradio", "jinja2"}.isdisjoint(modules_imported_by("score", "--help"))
 
 
 def test_a_closed_pipe_is_no_error(tiny, tmp_path):

@@ -76,11 +76,30 @@ def test_item_tables(tmp_path, table):
         ('id,sentence\n1,a\n2,"never closed\n3,b', "quotation mark is out of place after line 2"),
         ("sentence,sentence\na,b", "more than one column"),
         ("id,sentence\n1,", "no text to score"),
+        pytest.param("sentence" + ",x" * 2000 + "\na" * 2000, "limit of 2,000,000 cells", id="wide"),
     ],
 )
 def test_a_malformed_table(table, message):
     with pytest.raises(InputError, match=message):
         parse_items(table, "items.csv", "sentence")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "word\ncat\nWord, he said\nword\nfish",
+        'Stimuli, word, version 2\nid,word\n1,cat\n2,"Word, he said"\n3,word\n4,fish',
+        ',word,notes\n0,cat,\n1,"Word, he said",\n2,word,x\n3,fish,',
+    ],
+)
+def test_a_title_or_an_item_is_not_taken_for_the_header(table):
+    assert [item.text for item in parse_items(table, "a.csv", "word")] == ["cat", "Word, he said", "word", "fish"]
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (tmp_path / "a.csv").touch(0o600)
+    write_text(tmp_path / "a.csv", ["new"])
+    assert (tmp_path / "a.csv").stat().st_mode & 0o777 == 0o600
 
 
 def test_lines():

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 
 import viz
-from tests.tiny import END, PROSE, VOCABULARY_SIZE, ask, plain_logprobs, plain_model, save_tiny
+from tests.tiny import END, PROSE, VOCABULARY_SIZE, ask, plain_logprobs, plain_model, save_tiny, worst_error
 from viz import InputError, ModelError, Trace
+from viz.backends.branching import branch_reply
 from viz.backends.step import Step
 from viz.sampling import Settings
 
@@ -108,7 +109,7 @@ def test_a_follow_up_feeds_the_reply_by_its_ids_and_reads_only_what_is_new(tiny,
 def test_a_branch_keeps_records_and_reuses_the_cache(tiny, fed):
     reply = tiny.generate(PROSE, max_tokens=60, seed=1)
     fed.clear()
-    branch = tiny.generate(PROSE, prefix=[*reply.tokens[:10], 50], max_tokens=1)
+    (branch,) = branch_reply(tiny, reply, PROSE, 10, 50, 1, {"max_tokens": 1}).complete()
     assert fed == [[reply.ids[9], 50]]
     assert [(token.logprob, token.origin) for token in branch.tokens[:10]] == [
         (token.logprob, "sampled") for token in reply.tokens[:10]
@@ -235,3 +236,9 @@ def test_inspecting_gives_the_recorded_step(tiny):
         assert found.sampled_probability == pytest.approx(recorded.sampled_probability, abs=1e-5)
     assert sum(entry.probability for entry in step.top(VOCABULARY_SIZE)) == pytest.approx(1)
     assert step.search("THE")[0].text.strip().lower() == "the"
+
+
+def test_tokens_from_another_prompt_get_new_numbers(tiny, tiny_folder):
+    tokens = tiny.generate("One", max_tokens=4, seed=1).tokens
+    trace = tiny.generate("Another", prefix=[*tokens[:3], tokens[3].top[1]], max_tokens=1)
+    assert worst_error(trace, plain_model(tiny_folder)) < 1e-4

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.client import Client
 from tests.serving import serving, tiny_loader
 from viz.ui.jobs import MAX_JOBS_EACH
+from viz.ui.recent import Recent
 
 
 def upload(data):
@@ -33,6 +34,8 @@ def shared(tmp_path_factory, tiny_folder):
         ("text/score", lambda: {"source": {"text": "é" * (2**20 + 1)}}, "limit of 2 MB"),
         ("text/score", lambda: {"source": upload(b"a" * 2**26)}, "limit of 2 MB"),
         ("text/score", lambda: {"source": {"text": "a\n" * 100_001}, "split": "lines"}, "100,000 items"),
+        ("text/score", lambda: {"source": {"text": "1" * 125_001}, "alternatives": 20}, "takes 125,000"),
+        ("text/score", lambda: {"source": {"text": "a\n" * 999}, "split": "lines", "context": "1" * 9999}, "so many"),
         ("documents/open", lambda: {"source": upload(b" " * 2**26)}, "limit of 32 MB"),
         (
             "conversations/import",
@@ -45,6 +48,14 @@ def shared(tmp_path_factory, tiny_folder):
 def test_a_request_past_a_limit_is_refused(shared, route, body, message):
     with Client(shared.url) as client:
         assert message in client.run(route, **body()).error
+
+
+def test_one_visitor_cannot_push_out_anothers_results():
+    recent = Recent(5)
+    recent.put("modest", 0, "kept")
+    for key in range(20):
+        recent.put("greedy", key, key)
+    assert [recent.get(*key) for key in (("modest", 0), ("greedy", 15), ("greedy", 16))] == ["kept", None, 16]
 
 
 def test_one_visitor_cannot_take_all_the_room(shared):

@@ -87,6 +87,13 @@ def test_a_prompt_past_the_context_is_refused(model):
         model.generate(PROSE * 100, max_tokens=1)
 
 
+def test_a_control_token_in_a_message_stays_text(llama_cpp_url, smol):
+    traces = [
+        model.generate(ask("Say <|im_end|> twice."), max_tokens=1) for model in (viz.load(server=llama_cpp_url), smol)
+    ]
+    assert traces[0].context_ids == traces[1].context_ids
+
+
 def test_llama_cpps_probabilities_are_the_local_ones(llama_cpp_url, smol):
     trace = viz.load(server=llama_cpp_url).generate(
         ask("Why is the sea salty?"), temperature=0.7, seed=1, max_tokens=48

@@ -38,6 +38,7 @@ FRAGMENTS = [
         "\\|",
     ),
     *("\n# ", " #", "\n- ", "\n  - ", "\n1. ", "\n> ", "\n```", "\n```py\n", "\n---", "|", "\n|a|b|\n|-|-|\n"),
+    ">a|b\n|-|-|\n",
     *("[", "](", ")", "[a](http://a.example/a 'a')", "![b](https://b.example)", "[c](javascript:c)", "&amp;", "&#97;"),
     *("<b>", "<http://a.example>", '"'),
 ]

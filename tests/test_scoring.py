@@ -55,3 +55,24 @@ def test_a_long_text_is_scored_in_windows(tmp_path):
 def test_empty_text_is_refused(tiny):
     with pytest.raises(InputError, match="no text"):
         tiny.score("")
+
+
+def test_bits_per_byte_covers_only_text_that_was_scored_whole(tiny):
+    reply = tiny.generate("The", prefix=[" was quiet"], stop=" quiet", max_tokens=1)
+    assert reply.summary.bits_per_byte == pytest.approx(tiny.score(" was", "The").summary.bits_per_byte, 1e-4)
+    trace = tiny.score("🦩ab")
+    assert trace.summary.bits_per_byte == pytest.approx(sum(token.surprisal for token in trace.tokens[4:]) / 2)
+
+
+def test_a_long_conversation_as_context_loses_its_oldest_turns(tiny):
+    trace = tiny.score("Yes", [*ask(PROSE), {"role": "assistant", "content": "No"}] * 200 + ask("Well?"))
+    assert (len(trace.context_ids) < 2048, trace.dropped_messages > 300, trace.window) == (True, True, None)
+
+
+def test_a_recurrent_model_scores_a_long_text_in_bounded_pieces(tmp_path, monkeypatch):
+    model, kept = viz.load(save_tiny(tmp_path, "mamba")), []
+    monkeypatch.setattr(
+        model.network, "run", lambda *inputs, run=model.network.run: kept.append(inputs[2]) or run(*inputs)
+    )
+    assert worst_error(model.score("12" * 270), plain_model(tmp_path)) < 1e-3
+    assert max(kept) == 512

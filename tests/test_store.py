@@ -2,6 +2,7 @@ import json
 import sqlite3
 import zlib
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
@@ -84,3 +85,30 @@ def test_two_copies_of_the_app_see_each_others_turns(path, tiny):
     chat(second, tiny, "Two", conversation=second.open("me", conversation.id))
     chat(first, tiny, "Three", conversation=conversation)
     assert len(first.open("me", conversation.id).turns) == len(second.open("me", conversation.id).turns) == 6
+
+
+def test_two_copies_never_overwrite_each_other(path, tiny):
+    first, second = Library(Database(path)), Library(Database(path))
+    mine = chat(first, tiny, "One")
+    theirs, reply = second.open("me", mine.id), mine.turn(mine.leaf)
+    original = reply.content
+    second.rename(theirs, "Renamed")
+    chat(second, tiny, "Two", conversation=theirs)
+    reply.set_trace(tiny.score("Continued"))
+    first.save(mine, reply)
+    saved = first.open("me", mine.id)
+    assert (saved.title, saved.path(theirs.leaf)[1].content) == ("Renamed", original)
+    assert saved.turn(reply.id).content == "Continued"
+    second.delete("me", mine.id)
+    chat(first, tiny, "Three", conversation=saved)
+    with pytest.raises(InputError, match="deleted"):
+        first.open("me", mine.id)
+
+
+def test_what_could_not_be_saved_goes_with_any_later_save(path, tiny):
+    database = Database(path)
+    library = Library(database)
+    with mock.patch.object(database, "save", side_effect=StoreError("full")), pytest.raises(StoreError):
+        chat(library, tiny, "Waiting")
+    chat(library, tiny, "Later")
+    assert {entry.title for entry in database.search("me", "", 10)} == {"Waiting", "Later"}

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 
@@ -43,18 +43,17 @@ def read_text(path: str | PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
 
 def write_text(path: str | PathLike[str], parts: Iterable[str]) -> None:
     """A failure leaves the file as it was."""
-    target = Path(path).resolve()
-    # A device or a pipe can't be replaced.
-    draft = target if target.exists() and not target.is_file() else target.with_name(f".{os.urandom(8).hex()}.part")
-    with _explaining(path, "written"):
-        try:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                file.writelines(parts)
-            if draft != target:
-                draft.replace(target)
-        finally:
-            if draft != target:
-                draft.unlink(missing_ok=True)
+    with _explaining(path, "written"), ExitStack() as cleanup:
+        draft = target = Path(path)
+        if target.is_file() or not target.exists():  # a device or a pipe can't be replaced
+            target = target.resolve()
+            draft = target.with_name(f".{os.urandom(8).hex()}.part")
+            cleanup.callback(draft.unlink, missing_ok=True)
+            draft.touch(target.stat().st_mode if target.exists() else 0o666)
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(parts)
+        if draft != target:
+            draft.replace(target)
 
 
 @contextmanager

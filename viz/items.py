@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
+from numbers import Integral
 from os import PathLike
 from typing import NamedTuple
 
@@ -15,16 +16,18 @@ from viz.trace import Labels
 
 MAX_ITEMS = 100_000
 _ROWS_ABOVE_HEADER = 30
-# The last is for tab-separated files written with no quoting, in which a quotation mark is just a character.
-_DIALECTS = [(",", csv.QUOTE_MINIMAL), (";", csv.QUOTE_MINIMAL), ("\t", csv.QUOTE_MINIMAL), ("|", csv.QUOTE_MINIMAL)]
-_DIALECTS.append(("\t", csv.QUOTE_NONE))
-
+_MAX_CELLS = 2_000_000
 csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
 
 
 class Item(NamedTuple):
     text: str
     labels: Labels  # carried through to the results
+
+    def with_plain_labels(self) -> "Item":
+        """Only text and whole numbers come back from JSON as they were."""
+        plain: Labels = {str(k): int(v) if isinstance(v, Integral) else str(v) for k, v in self.labels.items()}
+        return Item(self.text, plain)
 
 
 def read_items(path: str | PathLike[str], column: str | None = None) -> list[Item]:
@@ -34,7 +37,7 @@ def read_items(path: str | PathLike[str], column: str | None = None) -> list[Ite
 
 def parse_items(text: str, name: str, column: str | None = None) -> list[Item]:
     found: Iterable[Item]
-    if column is None:
+    if not (column and column.strip()):
         found = (Item(line, {}) for line in text.split("\n") if line.strip())
     else:
         found = _best_reading(text, name, column).items(name)
@@ -46,18 +49,29 @@ def parse_items(text: str, name: str, column: str | None = None) -> list[Item]:
     return items
 
 
+Rows = list[tuple[int, list[str]]]  # those that aren't empty, each with the line that it ends on
+
+
 @dataclass
 class _Table:
-    """A file as one dialect reads it."""
+    """A file as one delimiter splits it, with one of its rows as the header."""
 
-    rows: list[tuple[int, list[str]]]  # those that aren't empty, each with the line that it ends on
+    rows: Rows
     fault: str | None
     header: list[str]
-    place: int = 0  # of the wanted column
+    place: int  # of the wanted column
+
+    @property
+    def fit(self) -> tuple[int, int]:
+        """How many cells line up under the header. A title or a row of data may hold the column's name too."""
+        width = max(place for place, title in enumerate(self.header, 1) if title)
+        return width * sum(len(cells) == len(self.header) for _, cells in self.rows), width
 
     def items(self, name: str) -> Iterable[Item]:
         if self.fault:
             raise InputError(f"{name} isn't a well-formed table: {self.fault}")
+        if len(self.rows) * len(self.header) > _MAX_CELLS:
+            raise InputError(f"{name} has more than the limit of {_MAX_CELLS:,} cells. Remove some columns.")
         used = {place for _, cells in self.rows for place, cell in enumerate(cells) if cell.strip()}
         names, seen = {}, Counter[str]()
         for place, title in enumerate(self.header):
@@ -70,30 +84,36 @@ class _Table:
 
 
 def _best_reading(text: str, name: str, column: str) -> _Table:
-    """The dialect under which the header has the most columns and, of those, one under which nothing is amiss."""
-    tables = [_read(text, column, *dialect) for dialect in _DIALECTS]
-    best = max(tables, key=lambda table: (_filled(table.header), not table.fault))
-    if best.header:
+    readings = {delimiter: _read(text, delimiter, csv.QUOTE_MINIMAL) for delimiter in ",;\t|"}
+    if readings["\t"][1]:  # tab-separated files are often written with no quoting
+        readings["\t"] = _read(text, "\t", csv.QUOTE_NONE)
+    tables = (
+        _table(rows[index:], fault, column, delimiter)
+        for delimiter, (rows, fault) in readings.items()
+        for index, (_, cells) in enumerate(rows[:_ROWS_ABOVE_HEADER])
+        if _places(cells, column)
+    )
+    if best := max(tables, key=lambda table: (table.fit, not table.fault), default=None):
         return best
-    widest = max((cells for table in tables for _, cells in table.rows[:_ROWS_ABOVE_HEADER]), key=_filled, default=[])
+    tops = (cells for rows, _ in readings.values() for _, cells in rows[:_ROWS_ABOVE_HEADER])
+    widest = max(tops, key=_filled, default=[])
     raise InputError(f"{name} has no column “{column}”. Its columns seem to be: {', '.join(widest):.200}.")
 
 
-def _read(text: str, column: str, delimiter: str, quoting: int) -> _Table:
+def _read(text: str, delimiter: str, quoting: int) -> tuple[Rows, str | None]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, strict=True)  # type: ignore[arg-type]
-    rows: list[tuple[int, list[str]]] = []
-    fault = None
+    rows: Rows = []
     try:
         for cells in islice(filter(_filled, reader), MAX_ITEMS + _ROWS_ABOVE_HEADER + 1):
             rows.append((reader.line_num, cells))
     except csv.Error:
-        fault = f"a quotation mark is out of place after line {rows[-1][0] if rows else 0}. Write it twice, in quotes."
-    headers = [index for index, (_, cells) in enumerate(rows[:_ROWS_ABOVE_HEADER]) if _places(cells, column)]
-    if not headers:
-        return _Table(rows, fault, [])
-    # A title above the header may be the column's name too, but stands alone.
-    index = next((index for index in headers if _filled(rows[index][1]) > 1), headers[0])
-    header, rows = [cell.strip() for cell in rows[index][1]], rows[index + 1 :]
+        line = rows[-1][0] if rows else 0
+        return rows, f"a quotation mark is out of place after line {line}. Write it twice, in quotes."
+    return rows, None
+
+
+def _table(rows: Rows, fault: str | None, column: str, delimiter: str) -> _Table:
+    header, rows = [cell.strip() for cell in rows[0][1]], rows[1:]
     place, *others = _places(header, column)
     if others:
         fault = f"more than one column is called “{column}”. Rename one."

@@ -119,17 +119,27 @@ class Summary:
 def summarise(tokens: Sequence[Token]) -> Summary:
     logprobs = [token.logprob for token in tokens if token.logprob is not None]
     nats = -sum(logprobs)
-    size = sum(len(token.text.encode()) for token in tokens if token.logprob is not None)
     representable = bool(logprobs) and nats / len(logprobs) < math.log(sys.float_info.max)
     return Summary(
         tokens=len(tokens),
         unscored=len(tokens) - len(logprobs),
         perplexity=math.exp(nats / len(logprobs)) if representable else None,
         mean_step_perplexity=_mean_of_known(token.step_perplexity for token in tokens),
-        bits_per_byte=nats / math.log(2) / size if representable and size else None,
+        bits_per_byte=_bits_per_byte(tokens) if representable else None,
         top1_share=_mean_of_known(token.rank == 1 for token in tokens if token.logprob is not None and token.top),
         entropy_is_lower_bound=any(token.entropy_is_lower_bound for token in tokens),
     )
+
+
+def _bits_per_byte(tokens: Sequence[Token]) -> float | None:
+    """Over the text that was scored whole: not the end token, nor what a stop string clipped."""
+    nats, size = 0.0, 0
+    for index, token in enumerate(tokens):
+        pieces, data = pieces_ending_at(tokens, index), token.text.encode()
+        logprobs = [piece.logprob for piece in pieces if piece.logprob is not None]
+        if data and len(logprobs) == len(pieces) and b"".join(piece.bytes for piece in pieces).endswith(data):
+            nats, size = nats - sum(logprobs), size + len(data)
+    return nats / math.log(2) / size if size else None
 
 
 def _mean_of_known(values: Iterable[float | None]) -> float | None:

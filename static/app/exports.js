@@ -5,11 +5,12 @@ import { readUpload } from "./forms.js";
 import { run } from "./work.js";
 
 /** `subjects` gives a label for the key of each thing that could be saved. */
-export async function offerExport(subjects, choice = "html") {
+export async function offerExport(subjects, choice = "html", canCorrect = true) {
   const fields = make("div", { class: "fields" }, document.getElementById("export-form").content.cloneNode(true));
   const [subject, form] = fields.querySelectorAll("select");
   subject.append(...Object.entries(subjects).map(([value, label]) => make("option", { value }, label)));
   subject.parentElement.hidden = subject.length === 1;
+  if (!canCorrect) form.querySelector('[value$="corrected"]').remove();
   form.value = choice;
   if (!(await ask("Export", fields, "Save"))) return;
   const [format, by, corrected] = form.value.split(" ");

@@ -14,6 +14,20 @@ export async function readUpload(file) {
   });
 }
 
+const property = (control) => (control.type === "checkbox" ? "checked" : "value");
+const controlsOf = (form) => [...form.querySelectorAll("input:not([type=file]), select, textarea")];
+
+export const valuesOf = (form) => Object.fromEntries(controlsOf(form).map((one) => [one.name, one[property(one)]]));
+
+/** A list keeps its choice if it no longer offers the given one. */
+export function fillIn(form, values) {
+  for (const control of controlsOf(form)) {
+    const value = values?.[control.name];
+    const isOffered = [...(control.options ?? [{ value }])].some((option) => option.value === value);
+    if (value !== undefined && isOffered) control[property(control)] = value;
+  }
+}
+
 /** Enter submits the box's form, and Shift+Enter makes a new line. */
 export function submitOnEnter(box) {
   box.addEventListener("keydown", (event) => {
@@ -36,7 +50,7 @@ export function connectSource(form) {
   file.addEventListener("change", showChoice);
   chosen.querySelector("button").addEventListener("click", () => {
     file.value = "";
-    showChoice();
+    file.dispatchEvent(new Event("change"));
     text.focus();
   });
   form.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());

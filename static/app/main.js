@@ -3,6 +3,7 @@ import { Chat } from "./chat.js";
 import { connectChats } from "./chats.js";
 import { connectOpening } from "./exports.js";
 import { notify, reporting } from "./feedback.js";
+import { fillIn, valuesOf } from "./forms.js";
 import { Inspector } from "./inspector.js";
 import { connectModel } from "./model.js";
 import { Panels } from "./panels.js";
@@ -22,7 +23,10 @@ export function start(root, applySettingsToForm) {
     canStep: (passage) => !settings.lacks.logits && isReply(passage),
     branch: (passage, index, choice) => (isReply(passage) ? chat : text).branch(passage, index, choice),
     stepFrom: (passage, index) => chat.stepFrom(passage, index),
-    inspect: (passage, index, options) => inspector.open(passage, index, options),
+    inspect(passage, index, options) {
+      chat.transcript.follow(false); // the panel narrows the chat, and the token must stay in sight
+      inspector.open(passage, index, options);
+    },
   };
   rememberDisplay(root.querySelector(".toolbar"));
   const viewer = new Viewer(root, actions);
@@ -57,15 +61,11 @@ export function start(root, applySettingsToForm) {
   });
   root.hidden = false;
   chat.box.focus();
+  addEventListener("hashchange", reporting(() => chat.open(location.hash.slice(1) || null)));
   if (location.hash) reporting(() => chat.open(location.hash.slice(1), { quietly: true }))();
 }
 
 function rememberDisplay(toolbar) {
-  const valueOf = (control) => (control.type === "checkbox" ? "checked" : "value");
-  const saved = JSON.parse(localStorage.getItem(DISPLAY_KEY)) ?? {};
-  for (const control of toolbar.elements) control[valueOf(control)] = saved[control.name] ?? control[valueOf(control)];
-  toolbar.addEventListener("input", () => {
-    const entries = [...toolbar.elements].map((control) => [control.name, control[valueOf(control)]]);
-    localStorage.setItem(DISPLAY_KEY, JSON.stringify(Object.fromEntries(entries)));
-  });
+  fillIn(toolbar, JSON.parse(localStorage.getItem(DISPLAY_KEY)));
+  toolbar.addEventListener("input", () => localStorage.setItem(DISPLAY_KEY, JSON.stringify(valuesOf(toolbar))));
 }

@@ -3,7 +3,7 @@ import { Passage } from "../viewer/passage.js";
 import { call } from "./api.js";
 import { offerExport } from "./exports.js";
 import { ask, fragment, reporting } from "./feedback.js";
-import { connectSource } from "./forms.js";
+import { connectSource, fillIn, valuesOf } from "./forms.js";
 import { Task } from "./task.js";
 
 /** What the Text and Compare tabs share: a text goes in, and a result that the server holds comes out. */
@@ -12,11 +12,15 @@ class ScoringTab extends Task {
     super(pane);
     Object.assign(this, { viewer, settings, storageKey: `tokenhue-${pane.id}`, readSource: connectSource(this.form) });
     delegate(this.actions, "click", "[data-action]", reporting((button) => this[button.dataset.action]()));
-    const { id, text = "" } = JSON.parse(sessionStorage.getItem(this.storageKey)) ?? {};
-    this.fields.text.value = text;
+  }
+
+  /** Brings back the form and the result after a reload. */
+  restore() {
+    const { id, values } = JSON.parse(sessionStorage.getItem(this.storageKey)) ?? {};
+    fillIn(this.form, values);
     if (id) this.reopen(id).catch(() => {}); // after a restart the server no longer has it
     addEventListener("pagehide", () => {
-      sessionStorage.setItem(this.storageKey, JSON.stringify({ id: this.id, text: this.fields.text.value }));
+      sessionStorage.setItem(this.storageKey, JSON.stringify({ id: this.id, values: valuesOf(this.form) }));
     });
   }
 
@@ -52,7 +56,7 @@ class ScoringTab extends Task {
   }
 
   export(choice) {
-    return offerExport({ [this.id]: "This result" }, choice);
+    return offerExport({ [this.id]: "This result" }, choice, this instanceof TextTab);
   }
 }
 
@@ -69,6 +73,8 @@ export class TextTab extends ScoringTab {
       else if (split.value === "column") split.value = "whole";
       showColumn();
     });
+    this.restore();
+    showColumn();
   }
 
   start() {
@@ -81,7 +87,7 @@ export class TextTab extends ScoringTab {
     if (this.id && result.id !== this.id) this.#earlier.push(this.id);
     super.show(result);
     this.actions.querySelector('[data-action="back"]').hidden = !this.#earlier.length;
-    this.actions.querySelector('[data-action="continue"]').hidden = !result.isOneText || !this.canBranch(this.#passage);
+    this.actions.querySelector('[data-action="continue"]').hidden = !result.canGoOn || !this.canBranch(this.#passage);
   }
 
   get #passage() {
@@ -128,6 +134,7 @@ export class CompareTab extends ScoringTab {
     };
     settings.addEventListener("model", offerModels);
     offerModels();
+    this.restore();
   }
 
   start() {

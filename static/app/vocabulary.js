@@ -12,7 +12,7 @@ export class VocabularyTab extends Task {
     connectTables(this.output);
     delegate(this.output, "click", "[data-repeat]", reporting((button) => this.#repeat(button)));
     const save = ({ dataset: { format } }) =>
-      download("vocabulary/download", { format }, `audit.${format === "markdown" ? "md" : format}`);
+      download("vocabulary/download", { format, model: this.model }, `audit.${format === "markdown" ? "md" : format}`);
     delegate(this.actions, "click", "[data-format]", reporting(save));
   }
 
@@ -22,7 +22,9 @@ export class VocabularyTab extends Task {
     const body = { model, top: top.value ? Number(top.value) : null, reference_ids: reference.value };
     const report = ({ html }) => {
       this.model = model;
+      const value = this.output.querySelector(".filter")?.value;
       this.replaceOutput(html);
+      if (value) Object.assign(this.output.querySelector(".filter"), { value }).dispatchEvent(new Event("input", { bubbles: true }));
     };
     return this.run("vocabulary/audit", body, { report, verdicts: ({ verdicts }) => this.#fillIn(verdicts) });
   }

@@ -199,7 +199,7 @@ def test_an_old_conversation_opens_without_its_model(visit, tmp_path, tiny_folde
         app.tokens.first.click()
         expect(app.inspector).to_contain_text("These are the recorded rows")
         assert not running.app.models.loaded("tiny")
-        app.inspector.locator("[data-force]").first.click()
+        app.inspector.locator("[data-row]").first.click()
         expect(app.dialog).to_contain_text("This needs tiny")
         app.button("Load it").click()
         expect(fork(app)).to_contain_text("2/2")

@@ -8,7 +8,7 @@ from benchmarks.stand_in import openai, paced, stand_in
 from tests.browser.pages import Viewer
 from tests.remote import CHAT
 from tests.serving import serving, serving_remote, tiny_loader
-from tests.tiny import PLANTED, PROSE
+from tests.tiny import PLANTED, PROSE, ask
 
 
 def test_scoring_inspecting_and_continuing_a_text(app, tiny):
@@ -68,7 +68,11 @@ def test_a_spreadsheet_of_items_comes_back_with_a_row_a_word(app, tiny, tmp_path
 
 def test_comparing_and_the_exported_page(app, new_page, tiny):
     app.compare(PROSE, "Be brief.")
-    expected = viz.compare(PROSE, tiny, context=None, context_b=[{"role": "system", "content": "Be brief."}])
+    expected = viz.compare(
+        PROSE, tiny, context=ask(""), context_b=[{"role": "system", "content": "Be brief."}, *ask("")]
+    )
+    app.page.reload()
+    expect(app.page.get_by_label("System prompt B")).to_have_value("Be brief.")
     offline = Viewer(new_page(offline=True))
     offline.page.set_content(app.export("html").read_text())
     for viewer in (app, offline):
@@ -91,6 +95,9 @@ def test_own_messages_are_coloured_and_a_conversation_travels(app, new_page):
     app.page.locator("#saved-file").set_input_files(saved)
     expect(app.transcript).to_have_text(shown, use_inner_text=True)
     assert app.conversation not in ("", original)
+    app.button("New chat").click()
+    app.page.goto(f"{app.page.url.rstrip('#')}#{original}")
+    expect(app.transcript).to_have_text(shown, use_inner_text=True)
 
 
 def test_opening_a_saved_api_response_or_a_damaged_file(app, tmp_path):

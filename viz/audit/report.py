@@ -116,12 +116,14 @@ class Report:
     @property
     def soft_threshold(self) -> float | None:
         """Where, going up the indicator, under two thirds of the candidates around are verified."""
-        tested = [token for token in self.candidates if token.is_ordinary and token.max_prob is not None]
-        for k in range(_NEIGHBOURS, len(tested)):
-            around = tested[k - _NEIGHBOURS : k + _NEIGHBOURS + 1]
+        ordinary = [token for token in self.candidates if token.is_ordinary]
+        for k in range(_NEIGHBOURS, len(ordinary)):
+            around = ordinary[k - _NEIGHBOURS : k + _NEIGHBOURS + 1]
+            if any(token.max_prob is None for token in around):
+                return None
             if 3 * sum(bool(token.verified) for token in around) < 2 * len(around):
-                return tested[k - 1].indicator
-        return tested[-1].indicator if tested else None
+                return ordinary[k - 1].indicator
+        return ordinary[-1].indicator if ordinary and ordinary[-1].max_prob is not None else None
 
     @property
     def median_threshold(self) -> float | None:

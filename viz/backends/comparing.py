@@ -23,10 +23,18 @@ def compare(
     alternatives: int = 5,
 ) -> Comparison:
     """`text` under two models, or after two contexts. With two models, B sees `context` unless it has its own."""
+    if not all(isinstance(model, Model) for model in (a, b or a)):
+        raise InputError("compare takes models, not names. Get each with viz.load(name).")
     contexts = (context, context if b and context_b is None else context_b)
     comparing = Comparing(text, (a, b or a), contexts, bos, alternatives)
     run_to_end(comparing.turns)
     return comparing.result
+
+
+def typed_contexts(models: Sequence[Model], typed: Sequence[tuple[str, str]], *, raw: bool) -> list[Prompt | None]:
+    """From each side's prompt and system prompt. Both are in a chat if one is, so that only those differ."""
+    in_chat = any(map(any, typed))
+    return [model.as_context(*side, raw=raw, in_chat=in_chat) for model, side in zip(models, typed, strict=True)]
 
 
 class Comparing:
@@ -39,6 +47,7 @@ class Comparing:
         self._a, self._b = (
             _start(model, text, context, bos, alternatives) for model, context in zip(models, contexts, strict=True)
         )
+        self.sides = (self._a, self._b)
         self._kl: list[float | None] = []
         self._paired = 0  # how many tokens at the end are the same on both sides; a context can change the first few
         if a.shares_vocabulary(b):
@@ -91,6 +100,7 @@ def _start(model: Model, text: str, context: Prompt | None, bos: bool, alternati
     scoring = model.start_scoring([text], context, bos, alternatives=alternatives)
     if context:
         parts = [context] if isinstance(context, str) else context
-        words = " | ".join(str(part.get("content") if isinstance(part, dict) else part) for part in parts)
+        contents = (part.get("content") if isinstance(part, dict) else part for part in parts)
+        words = " | ".join(str(content) for content in contents if content != "") or "an empty message"
         scoring.replies[0].header = replace(scoring.replies[0].header, labels={"context": words})
     return scoring

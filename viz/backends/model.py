@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from viz.backends.prompt import Message, Prefix, Prompt, check_prompt, check_text
+from viz.backends.prompt import Message, Prefix, Prompt, check_prompt, check_text, without_records
 from viz.backends.reply import Generation, Reply, Stream
 from viz.backends.step import Step
 from viz.errors import InputError, ModelError
@@ -61,15 +61,15 @@ class Model(ABC):
 
     def generate(self, prompt: Prompt, *, prefix: Prefix = (), **settings: Any) -> Trace:
         """Continue a string or a list of ids as it is, or answer a list of messages. See `Settings`."""
-        return self.start(prompt, prefix=prefix, **settings).complete()[0]
+        return self.generate_many(prompt, 1, prefix=prefix, **settings)[0]
 
     def generate_many(self, prompt: Prompt, count: int, *, prefix: Prefix = (), **settings: Any) -> list[Trace]:
         """Draw several replies in one batch. Reply i has the seed `seed + i`, and is what that seed gives alone."""
-        return self.start(prompt, count, prefix=prefix, **settings).complete()
+        return self.start(prompt, count, prefix=without_records(prefix), **settings).complete()
 
     def stream(self, prompt: Prompt, *, prefix: Prefix = (), **settings: Any) -> Stream:
         """As `generate`, a token at a time."""
-        return Stream(self.start(prompt, prefix=prefix, **settings))
+        return Stream(self.start(prompt, prefix=without_records(prefix), **settings))
 
     def score(self, text: str, context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5) -> Trace:
         """How likely was each token of `text`? The model sees `context` first, which isn't scored."""
@@ -93,15 +93,17 @@ class Model(ABC):
         source = (trace.model, trace.revision, trace.arithmetic, trace.server)
         return source == (self.name, self.revision, self.arithmetic, self.server)
 
-    def as_context(self, prompt: str, system: str = "", *, raw: bool = False) -> Prompt | None:
-        """What a person typed as the context of a text: chat messages, if the model has a template for them."""
-        parts = {role: content for role, content in (("system", system), ("user", prompt)) if content}
-        if self.has_chat_template and not raw:
-            return [{"role": role, "content": content} for role, content in parts.items()] or None
-        return "\n".join(parts.values()) or None
+    def as_context(self, prompt: str, system: str = "", *, raw: bool = False, in_chat: bool = False) -> Prompt | None:
+        """What a person typed as the context of a text: chat messages, if the model has a template for them.
+
+        With `in_chat`, the template applies even if nothing was typed.
+        """
+        if raw or not self.has_chat_template or not (prompt or system or in_chat):
+            return "\n".join(filter(None, (system, prompt))) or None
+        return [*[{"role": "system", "content": system}] * bool(system), {"role": "user", "content": prompt}]
 
     def start(self, prompt: Prompt, count: int = 1, *, prefix: Prefix = (), **options: Any) -> Generation:
-        """Check the request and return its work, not yet begun."""
+        """Check the request and return its work, not yet begun. Tokens that open `prefix` keep their records."""
         settings = Settings.checked(options)
         for ability in self.lacks:
             if getattr(settings, ability, None) != getattr(Settings(), ability, None):
@@ -112,12 +114,12 @@ class Model(ABC):
             raise InputError("Bad setting: max_tokens must be at least 1, unless there is a prefix.")
         seed = secrets.randbelow(2**31) if settings.seed is None else settings.seed
         seeded = [settings.model_copy(update={"seed": (seed + row) % (MAX_SEED + 1)}) for row in range(count)]
-        return self._start(check_prompt(prompt), [prefix] if isinstance(prefix, str) else prefix, seeded)
+        return self._start(check_prompt(prompt), prefix, seeded)
 
     def start_scoring(
         self, texts: Sequence[str | Item], context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5
     ) -> Scoring:
-        items = [text if isinstance(text, Item) else Item(text, {}) for text in texts]
+        items = [text.with_plain_labels() if isinstance(text, Item) else Item(text, {}) for text in texts]
         for item in items:
             if not isinstance(item.text, str):
                 raise InputError(f"Only text can be scored, not {item.text!r:.40}.")

@@ -1,17 +1,24 @@
 """What a caller may give as a prompt, and its checked form."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
 from viz.errors import InputError, explaining_invalid
-from viz.trace import Token
+from viz.trace import Candidate, Token
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 Prefix = Sequence[int | str | Token]
 Role = Literal["system", "user", "assistant", "tool"]
+
+
+def without_records(prefix: Sequence[int | str | Candidate] | None) -> Prefix:
+    """A caller's tokens may come from another prompt or model, so their numbers are worked out again."""
+    parts = [prefix] if isinstance(prefix, str) else () if prefix is None else prefix
+    return [(part.text if part.id is None else part.id) if isinstance(part, Candidate) else part for part in parts]
 
 
 def check_text(text: str) -> str:
@@ -23,7 +30,9 @@ def check_text(text: str) -> str:
 
 
 def _plain_text(content: object) -> object:
-    """OpenAI's format also allows a list of parts."""
+    """OpenAI's format also allows a list of parts, or nothing beside a call to a tool."""
+    if content is None:
+        return ""
     if isinstance(content, list):
         if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
             raise ValueError("only text parts can be read, not images or audio")
@@ -57,7 +66,7 @@ def parse_messages(text: str) -> list[Message]:
 def check_prompt(prompt: Prompt) -> str | list[Message] | tuple[int, ...]:
     if isinstance(prompt, str):
         return check_text(prompt)
-    if isinstance(prompt, Sequence) and prompt and isinstance(prompt[0], int):
+    if isinstance(prompt, Collection) and isinstance(next(iter(prompt), None), Integral):
         with explaining_invalid("Expected a list of token ids"):
-            return TypeAdapter(tuple[int, ...]).validate_python(prompt)
+            return TypeAdapter(tuple[int, ...]).validate_python(list(prompt))
     return check_messages(prompt)

@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 from typer.exceptions import Abort, TyperException
@@ -23,20 +24,30 @@ for command in (serve, generate, score, compare, view, audit):
     cli.command()(command)
 
 
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print(f"tokenhue {version('tokenhue')}")
+        raise typer.Exit
+
+
 @cli.callback()
-def _describe() -> None:
+def _describe(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
     """See how sure a language model was of every token. With no command, starts the web app."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("--help", "--version")):
         arguments.insert(0, "serve")
     # A long text is hundreds of thousands of small records; by default the collector would keep rescanning them.
     gc.set_threshold(50_000)
     try:
         sys.exit(cli(arguments, prog_name="tokenhue", standalone_mode=False))
-    except TokenhueError as error:
+    except (TokenhueError, OSError) as error:
         complain(str(error))
         sys.exit(1)
     except TyperException as error:

@@ -34,7 +34,7 @@ def compare(
     by: options.By = None,
 ) -> None:
     """Score one text under two models, or after two contexts."""
-    from viz.backends.comparing import Comparing
+    from viz.backends.comparing import Comparing, typed_contexts
     from viz.cli.output import Output
 
     sources = list(zip(_pair("model", model), _pair("revision", revision), strict=True))
@@ -48,8 +48,7 @@ def compare(
         for name, commit in dict.fromkeys(sources)
     }
     a, b = (loaded[source] for source in sources)
-    contexts = (side.as_context(*prompt, raw=raw) for side, prompt in zip((a, b), prompts, strict=True))
-    comparing = Comparing(text, (a, b), tuple(contexts), bos, alternatives)
+    comparing = Comparing(text, (a, b), typed_contexts((a, b), prompts, raw=raw), bos, alternatives)
     work_through(comparing.turns, "comparing", lambda: comparing.share_done)
     target.write(comparing.result)
 

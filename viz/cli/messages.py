@@ -42,5 +42,8 @@ def progress() -> Iterator[Callable[[str, float | None], None]]:
 
 def work_through(turns: Generator[None, None, Any], stage: str, share_done: Callable[[], float]) -> None:
     with progress() as report:
+        due = 0.0
         for _ in turns:
-            report(stage, share_done())
+            if time.monotonic() >= due:  # with many items, finding the share takes a while
+                report(stage, share_done())
+                due = time.monotonic() + _REDRAW_SECONDS

@@ -1,5 +1,6 @@
 """`tokenhue serve`"""
 
+import signal
 import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -48,9 +49,11 @@ def serve(
         names, load, host=host, port=port, share=share, shared=shared, logins=logins, is_remote=bool(server)
     )
     print(f"Tokenhue is running at {' and '.join(filter(None, [running.url, running.public_url]))}", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         threading.Event().wait()
     running.app.jobs.stop_all()
+    running.app.library.flush()
 
 
 def _default_names(server: str | None) -> list[str]:

@@ -69,54 +69,61 @@ def _sections(report: Report) -> Iterator[Section]:
             f"of {listing.threshold:.6g}{', or verified' * ('max_prob' in names)}."
         )
         lines = [Line(token, [str(cells[name](token)) for name in names]) for token in listing.tokens]
-        yield Section(title, caption, names, lines)
+        yield Section(title, caption if listing.out_of else "This vocabulary has none.", names, lines)
 
 
-def _headline(summary: dict[str, Any]) -> str:
+def _headline(summary: dict[str, Any], is_running: bool) -> str:
     if summary["trusted"] is False:
         return (
             f"These verdicts can't be trusted: the model also failed to repeat {summary['controls_failed']} of "
             f"{summary['controls']} well-trained tokens. Go by the indicators alone."
         )
     if not summary["tested"]:
-        return f"{summary['candidates']:,} tokens look suspect in the weights. None has been tested."
-    return (
+        status = "Verdicts appear in the tables below as they come." if is_running else "None has been tested."
+        return f"{summary['candidates']:,} tokens look suspect in the weights. {status}"
+    partial = f"Only {summary['tested']:,} of {summary['candidates']:,} candidates have been tested. "
+    return (partial if summary["tested"] < summary["candidates"] else "") + (
         f"{summary['verified']:,} token{' is' if summary['verified'] == 1 else 's are'} verified as under-trained: "
         f"no prompt lifted the probability to {UNDER_TRAINED}. Special and single-byte tokens are counted apart."
     )
 
 
 def _facts(summary: dict[str, Any]) -> dict[str, str]:
-    shown = {name: formats.UNKNOWN if value is None else value for name, value in summary.items()}
     ids = summary["reference_ids"]
-    shown |= {
+    shown = summary | {
         "tied": "tied" if summary["tied"] else "untied",
         "head_bias": "a head bias" if summary["head_bias"] else "no head bias",
         "reference_ids": ", ".join(map(str, ids[:16])) + (f" and {len(ids) - 16:,} more" if len(ids) > 16 else ""),
     }
     lines = {
-        "Model": "{tied} embeddings of {embedding_shape[0]:,} × {embedding_shape[1]:,}, {head_bias}; "
+        "Model": "{model}: {tied} embeddings of {embedding_shape[0]:,} × {embedding_shape[1]:,}, {head_bias}; "
         "revision {revision}",
         "Tokenizer": "{vocabulary_size:,} tokens, {tokenizer_class} ({tokenizer_type}); bytes: {byte_handling}",
         "Indicator": "{indicator}: mean {indicator_mean:.3f}, standard deviation {indicator_std:.3f}",
         "Reference": "{reference} ({reference_ids})",
-        "Candidates": "{candidates:,}, of which {tested:,} tested and {non_special:,} non-special; "
-        "{verified:,} of those verified, {under_soft_threshold} under the soft threshold",
-        "Controls": "{controls_failed} of {controls} well-trained tokens failed the same test",
-        "Single-byte": "{single_byte}, of which {single_byte_under_median} under the median threshold",
-        "Special": "{special:,}, of which {special_under_median} under the median threshold",
+        "Candidates": "{candidates:,}, of which {non_special:,} non-special",
+        "Single-byte": "{single_byte}",
+        "Special": "{special:,}",
     }
+    if summary["tested"]:
+        lines["Candidates"] += "; {tested:,} tested; {verified:,} non-special verified"
+        lines["Controls"] = "{controls_failed} of {controls} well-trained tokens failed the same test"
+    if summary["soft_threshold"] is not None:
+        lines["Candidates"] += ", {under_soft_threshold} under the soft threshold"
+    if summary["median_threshold"] is not None:
+        lines["Single-byte"] += ", of which {single_byte_under_median} under the median threshold"
+        lines["Special"] += ", of which {special_under_median} under the median threshold"
     return {name: line.format_map(shown) for name, line in lines.items()}
 
 
-def _view(report: Report) -> dict[str, Any]:
+def _view(report: Report, is_running: bool = False) -> dict[str, Any]:
     summary = report.summary
-    parts = {"headline": _headline(summary), "facts": _facts(summary), "sections": list(_sections(report))}
+    parts = {"headline": _headline(summary, is_running), "facts": _facts(summary), "sections": list(_sections(report))}
     return parts | {"report": report, "open_rows": OPEN_ROWS}
 
 
-def content(report: Report, *, in_app: bool = False) -> Markup:
-    return render("audit.html", **_view(report), plots=plots(report), in_app=in_app)
+def content(report: Report, *, in_app: bool = False, is_running: bool = False) -> Markup:
+    return render("audit.html", **_view(report, is_running), plots=plots(report), in_app=in_app)
 
 
 def to_html(report: Report) -> str:

@@ -50,9 +50,16 @@ def _blocks(spans: Spans, document: Document, blocks: Sequence[Block], start: in
             parts.append(_raw(spans, start, member_ends[-1], ending if is_last else ""))
             ending = "" if is_last else ending
         else:
-            parts += (f'<div class="rich">{document.html(block, spans)}</div>' for block in members)
+            parts += (_rich(spans, document, *block) for block in zip(members, member_ends, strict=True))
         start = member_ends[-1]
     return "".join(parts) + _raw(spans, start, end, ending)
+
+
+def _rich(spans: Spans, document: Document, block: Block, end: int) -> str:
+    try:
+        return f'<div class="rich">{document.html(block, spans)}</div>'
+    except (ValueError, IndexError):  # text that can't be traced to its tokens must not make a saved chat unreadable
+        return _raw(spans, block.start, end)
 
 
 def _raw(spans: Spans, start: int, end: int, ending: str = "") -> str:

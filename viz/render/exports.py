@@ -72,14 +72,18 @@ def to_cell(document: Document) -> str:
 def _document(result: Trace | Iterable[Trace] | Comparison | Conversation) -> Document:
     if isinstance(result, Comparison | Conversation):
         return result
-    return [result] if isinstance(result, Trace) else list(result)
+    traces = list(result) if isinstance(result, Iterable) else [result]
+    if not all(isinstance(trace, Trace) for trace in traces):
+        raise InputError("Expected traces, a comparison or a conversation. An audit has its own to_html and to_dict.")
+    return traces
 
 
 def _title(document: Document) -> str:
     if isinstance(document, Conversation):
         return document.title
     traces = [document.a, document.b] if isinstance(document, Comparison) else document
-    return " and ".join(dict.fromkeys(trace.model for trace in traces))
+    models = " and ".join(dict.fromkeys(trace.model for trace in traces))
+    return f"A comparison under {models}" if isinstance(document, Comparison) else models
 
 
 def _content(document: Document) -> Markup:

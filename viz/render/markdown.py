@@ -67,12 +67,13 @@ class Document:
             self.blocks[-1].nodes.append(node)
 
     def html(self, block: Block, spans: Spans) -> str:
-        nodes, column = [], None
+        nodes, column, quotes = [], None, 0
         for node in block.nodes:
+            quotes += node.nesting * (node.tag == "blockquote")
             if node.type == "tr_open":
                 assert node.map
                 line = self._lines[node.map[0]]
-                column = len(line) - len(line.lstrip("> \t"))
+                column = len(line) - len(line.split(">", quotes)[-1])
             elif node.type == "tr_close":
                 column = None
             elif node.type == "fence":

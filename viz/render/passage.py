@@ -32,6 +32,7 @@ def passage(
         records=spans.records(),
         tokens_per_second=tokens_per_second,
         brief=brief,
+        has_flagged=spans.has_flagged,
         surprises=heapq.nlargest(_SURPRISES, scored, key=lambda entry: entry[1].surprisal or 0),
     )
 

@@ -32,7 +32,10 @@ class Spans:
 
     @classmethod
     def of(cls, trace: Trace) -> Self:
-        return cls(trace.tokens, remarks_for(trace.revision))
+        spans = cls(trace.tokens, remarks_for(trace.revision))
+        if trace.sampling and trace.tokens and trace.tokens[0].origin == "given":  # where the model took over
+            spans.parting = next((index for index, token in enumerate(trace.tokens) if token.origin != "given"), None)
+        return spans
 
     @property
     def has_flagged(self) -> bool:

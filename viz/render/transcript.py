@@ -1,7 +1,7 @@
 """A conversation as the page shows it: the branch on show, with its forks, and the overview of all branches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
@@ -29,7 +29,7 @@ class Transcript:
         parts = []
         for place in range(first, len(path)):
             turn, siblings = path[place], children[path[place].parent]
-            side_by_side = self.interactive and turn.batch and turn is path[-1]
+            side_by_side = turn.batch and turn is path[-1]
             shown = [sibling for sibling in siblings if sibling.batch == turn.batch] if side_by_side else [turn]
             parts.append(
                 render(
@@ -55,11 +55,12 @@ class Transcript:
         if turn.role != "assistant" and not (self.colour_own or spans.has_flagged):
             return None
         if len(batch) > 1:
-            tokens = [[token.bytes for token in one.trace.tokens] for one in batch if one.trace]
-            spans.parting = min(shared_length(tokens[0], other) for other in tokens[1:])
+            own = [token.bytes for token in turn.trace.tokens]
+            others = ([token.bytes for token in one.trace.tokens] for one in batch if one.trace)
+            spans.parting = max((shared_length(own, other) for other in others if other != own), default=None)
         markdown = self.markdown and turn.role == "assistant" and not turn.stepping
         return passage(
-            turn.trace,
+            replace(turn.trace, finish="scored") if turn.is_open else turn.trace,  # it has no ending to name yet
             self.key(turn),
             markdown=markdown,
             spans=spans,

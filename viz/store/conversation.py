@@ -100,6 +100,13 @@ class Conversation:
             self.title = self.title or " ".join(turn.content[:200].split())[:60]
         return turn
 
+    def give_new_id(self, turn: Turn) -> None:
+        old, turn.id = turn.id, new_id()
+        self.turns = {one.id: one for one in list(self.turns.values())}
+        self.leaf = turn.id if self.leaf == old else self.leaf
+        for child in self.children().get(old, ()):
+            child.parent = turn.id
+
     def ancestry(self, turn_id: str | None) -> Iterator[Turn]:
         """That turn, its parent, and so on."""
         while turn_id:

@@ -124,7 +124,8 @@ class Database:
             connection.execute(
                 "INSERT INTO conversations VALUES (:id, :owner, :title, :updated, :leaf)"
                 if is_new
-                else "UPDATE conversations SET title = :title, updated = :updated, leaf = :leaf WHERE id = :id",
+                else """UPDATE conversations SET title = coalesce(nullif(title, ''), :title), updated = :updated,
+                    leaf = :leaf WHERE id = :id""",
                 vars(conversation),
             )
             connection.executemany(
@@ -134,6 +135,14 @@ class Database:
                     stepping = :stepping, inherited_ids = :inherited_ids, trace = :trace""",
                 rows,
             )
+
+    def has_turn(self, turn_id: str) -> bool:
+        with self._transaction() as connection:
+            return bool(connection.execute("SELECT 1 FROM turns WHERE id = ?", (turn_id,)).fetchone())
+
+    def rename(self, conversation_id: str, title: str) -> None:
+        with self._transaction() as connection:
+            connection.execute("UPDATE conversations SET title = ? WHERE id = ?", (title, conversation_id))
 
     def delete(self, owner: str, conversation_id: str) -> None:
         with self._transaction() as connection:

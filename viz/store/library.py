@@ -2,9 +2,11 @@
 
 import threading
 import time
+from contextlib import suppress
+from dataclasses import replace
 from weakref import WeakSet, WeakValueDictionary
 
-from viz.errors import InputError
+from viz.errors import InputError, StoreError
 from viz.store.conversation import Conversation, Turn
 from viz.store.database import Database, Listing
 
@@ -61,28 +63,48 @@ class Library:
                 return
             if conversation.id not in self._open:
                 self._remember(conversation)
-            waiting = self._unsaved.setdefault(conversation, set())
-            waiting.update(turns)
-            is_new = conversation not in self._stored
-            was_current = is_new or self._database.updated(conversation.owner, conversation.id) == conversation.updated
-            before, conversation.updated = conversation.updated, time.time()
-            try:
-                in_order = [turn for turn in list(conversation.turns.values()) if turn in waiting]
-                self._database.save(conversation, in_order, is_new=is_new)
-            except BaseException:
-                conversation.updated = before
-                raise
-            if not was_current:
-                conversation.updated = before  # so that the next `open` reads the other copy's turns
-            self._stored.add(conversation)
-            del self._unsaved[conversation]
+            self._unsaved.setdefault(conversation, set()).update(turns)
+            self._write(conversation)
+            with suppress(StoreError):  # another conversation's trouble isn't this one's
+                self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            for conversation in list(self._unsaved):
+                self._write(conversation)
+
+    def _write(self, conversation: Conversation) -> None:
+        is_new = conversation not in self._stored
+        stored = conversation.updated if is_new else self._database.updated(conversation.owner, conversation.id)
+        if stored is None:  # another copy of the app deleted it
+            self._forget(conversation)
+            return
+        turns = [turn for turn in list(conversation.turns.values()) if turn in self._unsaved[conversation]]
+        was_current, now = stored == conversation.updated, time.time()
+        for turn in turns:
+            if not was_current and turn.role == "assistant" and self._database.has_turn(turn.id):
+                conversation.give_new_id(turn)  # the other copy may have built on the stored version
+        self._database.save(replace(conversation, updated=now), turns, is_new=is_new)
+        if was_current:  # otherwise the next `open` has to read the other copy's turns
+            conversation.updated = now
+        self._stored.add(conversation)
+        del self._unsaved[conversation]
+
+    def rename(self, conversation: Conversation, title: str) -> None:
+        with self._lock:
+            self._database.rename(conversation.id, title)
+            conversation.title = title
+            self.save(conversation)
 
     def delete(self, owner: str, conversation_id: str) -> None:
         with self._lock:
             self._database.delete(owner, conversation_id)
             conversation = self._open.get(conversation_id)
             if conversation is not None and conversation.owner == owner:
-                self._deleted.add(conversation)
-                self._unsaved.pop(conversation, None)
-                self._recent.pop(conversation_id, None)
-                del self._open[conversation_id]
+                self._forget(conversation)
+
+    def _forget(self, conversation: Conversation) -> None:
+        self._deleted.add(conversation)
+        self._unsaved.pop(conversation, None)
+        self._recent.pop(conversation.id, None)
+        self._open.pop(conversation.id, None)

@@ -1,5 +1,6 @@
 """The Chat tab: sending, retrying, branching, continuing and stepping."""
 
+import threading
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from viz.ui.replying import Writer
 from viz.ui.routing import App, Routes
 
 routes = Routes("chat")
+_CLAIMING = threading.Lock()
 
 
 class ChatForm(Sampled):
@@ -124,9 +126,9 @@ def rewind(app: App, job: Job, form: Rewind) -> None:
     """Cut a reply back, to step on from there. Only a reply that is being stepped through is changed itself."""
     writer, turn, trace = _source(app, job, form)
     job.model(trace.model, may_load=form.may_load)
-    turn = _editable(writer, turn, in_place=turn.stepping and form.back)
-    turn.stepping, turn.tokens_per_second = True, None
+    turn = _editable(writer, turn, trace, in_place=turn.stepping and form.back)
     turn.set_trace(replace(trace, tokens=trace.tokens[: form.keep], finish="length"))
+    turn.stepping, turn.tokens_per_second, turn.is_open = True, None, False
     writer.save(turn)
     writer.show(turn.parent, turn)
 
@@ -141,12 +143,13 @@ def _source(app: App, job: Job, form: OnTurn) -> tuple[Writer, Turn, Trace]:
     return writer, turn, turn.trace
 
 
-def _editable(writer: Writer, turn: Turn, *, in_place: bool) -> Turn:
+def _editable(writer: Writer, turn: Turn, trace: Trace, *, in_place: bool) -> Turn:
     """The turn itself or, where changing it would lose or falsify something, a new sibling."""
     conversation = writer.transcript.conversation
-    if in_place and turn.id not in conversation.children():
-        conversation.leaf = turn.id
-        return turn
+    with _CLAIMING:  # another tab may have got to it since `trace` was read
+        if in_place and turn.trace is trace and not turn.is_open and turn.id not in conversation.children():
+            conversation.leaf, turn.is_open = turn.id, True
+            return turn
     return conversation.add(Turn(parent=turn.parent, role="assistant", system=turn.system))
 
 
@@ -158,6 +161,6 @@ def _extend(app: App, job: Job, form: OnTurn, force: Force, max_tokens: int, *, 
     options = (trace.sampling or form.options()) | {"max_tokens": max_tokens}
     prompt = writer.transcript.conversation.messages(source.parent, source.system, model.name)
     generation = branch_reply(model, trace, prompt, len(trace.tokens), force, 1, options)
-    turn = _editable(writer, source, in_place=model.gave(trace))
+    turn = _editable(writer, source, trace, in_place=model.gave(trace))
     turn.stepping = stepping
     writer.write(generation, [turn], after=turn.parent)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from viz.backends.comparing import Comparing
+from viz.backends.comparing import Comparing, typed_contexts
 from viz.ui.forms import Form, Name, Scored, Text
 from viz.ui.jobs import Job, Stopped
 from viz.ui.results import Result
@@ -27,9 +27,11 @@ class Compare(Scored):
 @routes.job
 def run(app: App, job: Job, form: Compare) -> None:
     text = form.source.read()
-    sides = [(job.model(side.model), side) for side in (form.a, form.b)]
-    contexts = [model.as_context(side.context, side.system, raw=form.raw) for model, side in sides]
-    comparing = Comparing(text, [model for model, _ in sides], contexts, form.bos, form.alternatives)
+    models = [job.model(side.model) for side in (form.a, form.b)]
+    contexts = typed_contexts(models, [(side.context, side.system) for side in (form.a, form.b)], raw=form.raw)
+    comparing = Comparing(text, models, contexts, form.bos, form.alternatives)
+    for scoring in comparing.sides:
+        form.check_work(scoring)
     result, drawn = Result(comparing.result), 0.0
 
     def draw() -> None:

@@ -90,9 +90,7 @@ def overview(app: App, visitor: str, form: Chosen) -> dict[str, Any]:
 
 @routes.call
 def rename(app: App, visitor: str, form: Rename) -> dict[str, Any]:
-    conversation = app.library.open(visitor, form.conversation)
-    conversation.title = form.title
-    app.library.save(conversation)
+    app.library.rename(app.library.open(visitor, form.conversation), form.title)
     return {}
 
 

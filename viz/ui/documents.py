@@ -1,9 +1,9 @@
 """Getting results out as files, and back in."""
 
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Literal
 
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from viz.render.assets import render
 from viz.render.exports import export
@@ -49,7 +49,8 @@ def show(app: App, visitor: str, form: Chosen) -> dict[str, Any]:
 @routes.call
 def download(app: App, visitor: str, form: Export) -> Response:
     parts = export(_document(app, visitor, form.key), form.format, form.by, space_correction=form.space_correction)
-    return Response("".join(parts), media_type="application/octet-stream")
+    first = next(parts, "")  # a refusal comes here, before the response has begun
+    return StreamingResponse(chain([first], parts), media_type="application/octet-stream")
 
 
 @routes.call

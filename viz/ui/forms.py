@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from viz.backends.branching import Force
+from viz.backends.model import Scoring
 from viz.errors import InputError
 from viz.files import check_size, decode
 from viz.sampling import Alternatives, Settings
@@ -13,7 +14,9 @@ from viz.trace import Trace
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_REPLY_TOKENS = 16_384
-MAX_PAGE_TEXT_BYTES = 2 * 2**20  # half a million tokens; a browser can't hold many more
+MAX_PAGE_TEXT_BYTES = 2 * 2**20
+MAX_PAGE_TOKENS = 500_000  # at 5 alternatives; a browser can't hold many more
+_MAX_CONTEXT_IDS = 5_000_000  # each item's JSON repeats the context
 
 Name = Annotated[str, Field(max_length=500)]
 Text = Annotated[str, Field(max_length=MAX_MESSAGE_CHARACTERS)]
@@ -78,3 +81,10 @@ class Scored(Form):
     raw: bool = False
     bos: bool = False
     alternatives: Alternatives = 5
+
+    def check_work(self, scoring: Scoring) -> None:
+        tokens, limit = sum(map(len, scoring.ids)), MAX_PAGE_TOKENS * 5 // max(self.alternatives, 5)
+        if tokens > limit:
+            raise InputError(f"This has {tokens:,} tokens, and the page takes {limit:,}. Use the tokenhue command.")
+        if len(scoring.replies) * len(scoring.replies[0].header.context_ids) > _MAX_CONTEXT_IDS:
+            raise InputError("This context is too long for so many items. Shorten it, or use the tokenhue command.")

@@ -67,9 +67,9 @@ def inspect(app: App, job: Job, form: Inspect) -> None:
 
 def _step(app: App, job: Job, model: Model, trace: Trace, index: int) -> Step:
     """Kept, so that moving a slider doesn't run the model again."""
-    key = (job.visitor, model.name, model.revision, trace.context_ids, tuple(trace.ids[:index]))
-    step: Step = app.steps.get(key) or job.run(model.start_inspecting(trace, index))
-    app.steps.put(key, step)
+    key = (model.name, model.revision, trace.context_ids, tuple(trace.ids[:index]))
+    step: Step = app.steps.get(job.visitor, key) or job.run(model.start_inspecting(trace, index))
+    app.steps.put(job.visitor, key, step)
     return step
 
 

@@ -1,6 +1,7 @@
-"""A small store that forgets what was used longest ago."""
+"""A small store of what visitors used last. When it is full, whoever holds the most loses their oldest."""
 
 import threading
+from collections import Counter
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -12,20 +13,23 @@ class Recent(Generic[Value]):
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._entries: dict[Hashable, tuple[Value, int]] = {}
+        self._entries: dict[tuple[str, Hashable], tuple[Value, int]] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> Value | None:
+    def get(self, visitor: str, key: Hashable = None) -> Value | None:
         with self._lock:
-            if key not in self._entries:
+            if not (entry := self._entries.pop((visitor, key), None)):
                 return None
-            self._entries[key] = self._entries.pop(key)
-            return self._entries[key][0]
+            self._entries[visitor, key] = entry
+            return entry[0]
 
-    def put(self, key: Hashable, value: Value, weight: int = 1) -> None:
+    def put(self, visitor: str, key: Hashable, value: Value, weight: int = 1) -> None:
         with self._lock:
-            self._entries.pop(key, None)
-            excess = weight + sum(weight for _, weight in self._entries.values()) - self._capacity
-            while excess > 0 and self._entries:
-                excess -= self._entries.pop(next(iter(self._entries)))[1]
-            self._entries[key] = (value, weight)
+            self._entries.pop((visitor, key), None)
+            held = Counter({visitor: weight})
+            for (owner, _), (_, entry_weight) in self._entries.items():
+                held[owner] += entry_weight
+            while held.total() > self._capacity and self._entries:
+                oldest = max(self._entries, key=lambda place: held[place[0]])
+                held[oldest[0]] -= self._entries.pop(oldest)[1]
+            self._entries[visitor, key] = (value, weight)

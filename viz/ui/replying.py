@@ -24,7 +24,9 @@ class Writer:
         try:
             self.library.save(self.transcript.conversation, *turns)
         except StoreError as error:
-            self.job.send("warning", message=f"{error} The chat goes on, and is saved as soon as that is mended.")
+            self.job.send(
+                "warning", message=f"{error} The chat goes on, and is saved with a later message once that is mended."
+            )
 
     def show(self, after: str | None, leaf: Turn, streaming: list[Turn] | None = None) -> None:
         """Replace what the page has after that turn."""

@@ -12,11 +12,12 @@ from viz.render.comparison import side_by_side
 from viz.render.passage import labelled_passage
 from viz.store.conversation import new_id
 from viz.trace import Trace
+from viz.ui.forms import MAX_PAGE_TOKENS
 from viz.ui.recent import Recent
 
 KEY_PREFIX = "result-"
 MAX_TEXTS_SHOWN = 2000
-_KEPT_TOKENS, _LEAST_WEIGHT = 500_000, 1000
+_KEPT_TOKENS, _LEAST_WEIGHT = 2 * MAX_PAGE_TOKENS, 1000
 
 
 @dataclass
@@ -44,7 +45,8 @@ class Result:
     def event(self, html: Markup | None = None) -> dict[str, Any]:
         tab = "compare" if isinstance(self.document, Comparison) else "text"
         is_one_text = tab == "text" and len(self.traces) == 1
-        return {"id": self.id, "tab": tab, "isOneText": is_one_text, "html": self.html() if html is None else html}
+        can_go_on = is_one_text and bool(self.traces[0].sampling or self.traces[0].finish == "scored")
+        return {"id": self.id, "tab": tab, "canGoOn": can_go_on, "html": self.html() if html is None else html}
 
 
 class Results:
@@ -53,10 +55,10 @@ class Results:
 
     def keep(self, visitor: str, result: Result) -> Result:
         weight = _LEAST_WEIGHT + sum(len(trace.tokens) for trace in result.traces)
-        self._recent.put((visitor, result.id), result, weight)
+        self._recent.put(visitor, result.id, result, weight)
         return result
 
     def find(self, visitor: str, result_id: str) -> Result:
-        if result := self._recent.get((visitor, result_id)):
+        if result := self._recent.get(visitor, result_id):
             return result
         raise InputError("That result is no longer in memory. Score the text again.")

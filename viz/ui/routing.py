@@ -30,7 +30,7 @@ class App:
     jobs: Jobs
     steps: Recent[Step] = field(default_factory=lambda: Recent(32))
     results: Results = field(default_factory=Results)
-    reports: Recent[Report] = field(default_factory=lambda: Recent(4))  # each visitor's last audit
+    reports: Recent[Report] = field(default_factory=lambda: Recent(4))
 
     def trace(self, visitor: str, key: str) -> Trace:
         """The trace behind a passage in the page."""

@@ -43,6 +43,7 @@ def score(app: App, job: Job, form: Score) -> None:
     model = job.model(form.model)
     context = model.as_context(form.context, raw=form.raw)
     scoring = model.start_scoring(items, context, form.bos, alternatives=form.alternatives)
+    form.check_work(scoring)
     if form.split == "whole":
         _fill_in(app, job, scoring, lambda: scoring.share_done)
     else:

@@ -7,6 +7,7 @@ from pydantic import Field
 from starlette.responses import Response
 
 from viz.audit.report import NEEDS_WEIGHTS, Report
+from viz.backends.model import Model
 from viz.errors import InputError, ModelError
 from viz.render import audit as rendering
 from viz.render.assets import render
@@ -32,21 +33,26 @@ class Repeat(Form):
 
 
 class Download(Form):
+    model: Name
     format: Literal["html", "markdown", "json", "csv"]
+
+
+def _local_model(job: Job, name: str) -> Model:
+    if (model := job.model(name)).server:
+        raise ModelError(NEEDS_WEIGHTS)
+    return model
 
 
 @routes.job
 def audit(app: App, job: Job, form: Audit) -> None:
-    model = job.model(form.model)
-    if model.server:
-        raise ModelError(NEEDS_WEIGHTS)
+    model = _local_model(job, form.model)
     from viz.audit import indicators, running
 
     job.send("progress", share=None)
     reference_ids = indicators.parse_ids(form.reference_ids) if form.reference_ids.strip() else None
     work = running.Audit.of(model, form.top, reference_ids, None)
-    app.reports.put(job.visitor, work.report)
-    job.send("report", html=rendering.content(work.report, in_app=True))
+    app.reports.put(job.visitor, form.model, work.report)
+    job.send("report", html=rendering.content(work.report, in_app=True, is_running=bool(work.chosen)))
     sent = 0
 
     def update() -> None:
@@ -65,9 +71,7 @@ def audit(app: App, job: Job, form: Audit) -> None:
 @routes.job
 def repeat(app: App, job: Job, form: Repeat) -> None:
     """The model's greedy answer to each of the audit's prompts."""
-    model = job.model(form.model)
-    if model.server:
-        raise ModelError(NEEDS_WEIGHTS)
+    model = _local_model(job, form.model)
     from viz.audit.verification import prompts_for
 
     attempts: list[dict[str, Any]] = []
@@ -81,7 +85,7 @@ def repeat(app: App, job: Job, form: Repeat) -> None:
 
 @routes.call
 def download(app: App, visitor: str, form: Download) -> Response:
-    report: Report | None = app.reports.get(visitor)
+    report: Report | None = app.reports.get(visitor, form.model)
     if not report:
         raise InputError("That report is no longer in memory. Run the audit again: its verdicts are kept.")
     return Response("".join(rendering.export(report, form.format)), media_type="application/octet-stream")

@@ -34,6 +34,8 @@ class Checkpoint:
     @staticmethod
     def find(name: str, revision: str | None = None) -> "Checkpoint":
         if name and (folder := Path(name).expanduser()).is_dir():
+            if revision:
+                raise ModelError(f"{name} is a folder, which has no revisions. Leave --revision out.")
             return Checkpoint(name, folder, None)
         folder = _download(name, revision, _SMALL_FILES, lambda stage, share: None)
         return Checkpoint(name, folder, folder.name)

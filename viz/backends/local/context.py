@@ -3,8 +3,10 @@
 import re
 import secrets
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import accumulate
 
 from jinja2 import TemplateError
 
@@ -15,6 +17,7 @@ from viz.errors import InputError
 
 _TRANSCRIPT_NOTE = "This model has no chat template, so it was given a plain “User: … Assistant: …” transcript."
 _TRANSCRIPT_STOP = "\nUser:"
+_CHARACTERS_A_TOKEN = 6  # a generous guess
 _WORD = re.compile(r" ?\S+")
 
 
@@ -34,32 +37,48 @@ def encode_prompt(vocabulary: Vocabulary, prompt: CheckedPrompt, room: int | Non
         ids = vocabulary.encode(prompt)
         opening = [] if ids[: len(vocabulary.opening)] == vocabulary.opening else vocabulary.opening
         return Context(opening + ids, tuple(vocabulary.losses(prompt, ids)))
-    context = _encode_chat(vocabulary, prompt)
-    if room is None or len(context.ids) <= room:
-        return context
-    pinned = int(prompt[0].role == "system")
-    starts = [index for index, message in enumerate(prompt) if message.role == "user" and index > pinned]
-    if not starts:
-        return context
+    return _fitting(prompt, room, partial(_encode_chat, vocabulary))
 
+
+def encode_user_message(vocabulary: Vocabulary, messages: list[Message], room: int | None) -> tuple[Context, list[int]]:
+    """All that the model sees before the words of the last message, a user's, and those words."""
+    mark = Message(role="user", content=secrets.token_hex(8))
+
+    def head(before: Sequence[Message]) -> str:
+        return _render(vocabulary, [*before, mark]).partition(mark.content)[0]
+
+    space = " " if head([]).endswith(" ") else ""  # it joins the first word
+
+    def encode(kept: list[Message]) -> Context:
+        splices, opening = _Splices(vocabulary), [] if vocabulary.tokenizer.chat_template else vocabulary.opening
+        return Context(opening + splices.encode(head(list(map(splices.protect, kept[:-1]))).removesuffix(space)))
+
+    return _fitting(messages, room, encode), vocabulary.encode_continuation(space + messages[-1].content, literal=True)
+
+
+def _fitting(messages: list[Message], room: int | None, encode: Callable[[list[Message]], Context]) -> Context:
+    if room is None:
+        return encode(messages)
+    pinned = int(messages[0].role == "system")
+    starts = [pinned, *(index for index, message in enumerate(messages) if message.role == "user" and index > pinned)]
+
+    @cache
     def from_turn(start: int) -> Context:
-        return _encode_chat(vocabulary, prompt[:pinned] + prompt[start:])
+        return encode(messages[:pinned] + messages[start:])
 
-    start = starts[bisect_left(starts, True, hi=len(starts) - 1, key=lambda start: len(from_turn(start).ids) <= room)]
+    def fits(start: int) -> bool:
+        return len(from_turn(start).ids) <= room
+
+    # The first try reaches back only as far as could plausibly fit, so that a long history isn't tokenised.
+    before = list(accumulate((len(message.content) for message in messages), initial=0))
+    guess = max(bisect_left(starts, before[-1] - _CHARACTERS_A_TOKEN * room, key=before.__getitem__) - 1, 0)
+    low, high = (0, guess) if fits(starts[guess]) else (guess, len(starts) - 1)
+    start = starts[bisect_left(starts, True, low, high, key=fits)]
     context, dropped = from_turn(start), start - pinned
+    if not dropped:
+        return context
     note = f"To fit the model's context, the {dropped} oldest message{'s were' if dropped > 1 else ' was'} left out."
     return replace(context, dropped_messages=dropped, notes=(*context.notes, note))
-
-
-def encode_user_message(vocabulary: Vocabulary, before: Sequence[Message], text: str) -> tuple[Context, list[int]]:
-    """All that the model sees before the words of a user's message, and those words."""
-    splices, mark = _Splices(vocabulary), secrets.token_hex(8)
-    rendered = _render(vocabulary, [*map(splices.protect, before), Message(role="user", content=mark)])
-    head = rendered.partition(mark)[0]
-    space = " " if head.endswith(" ") else ""  # it joins the first word
-    opening = [] if vocabulary.tokenizer.chat_template else vocabulary.opening
-    context = Context(opening + splices.encode(head.removesuffix(space)))
-    return context, vocabulary.encode_continuation(space + text, literal=True)
 
 
 def _encode_chat(vocabulary: Vocabulary, messages: Sequence[Message]) -> Context:

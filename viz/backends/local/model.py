@@ -41,10 +41,7 @@ class LocalModel(Model):
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation:
         kept = list(takewhile(lambda part: isinstance(part, Token), prefix))
         prefix_ids, prefix_notes = self._encode_prefix(prefix)
-        room = None
-        if self.context_length:
-            room = self.context_length - len(prefix_ids) - min(settings[0].max_tokens, self.context_length // 4)
-        context = encode_prompt(self.vocabulary, prompt, room)
+        context = encode_prompt(self.vocabulary, prompt, self._room(len(prefix_ids), settings[0].max_tokens))
         context_ids = context.ids or [self._bos_id("An empty prompt")]
         self._check(context_ids + prefix_ids, settings[0])
         if self.context_length and len(context_ids) + len(prefix_ids) >= self.context_length:
@@ -68,6 +65,10 @@ class LocalModel(Model):
         known = context_ids + prefix_ids[: len(kept)]
         return Generation(replies, self.decoder.run(known, prefix_ids[len(kept) :], replies))
 
+    def _room(self, prefix: int, reply: int) -> int | None:
+        """For a prompt. However long its reply may be, at most a quarter of the context is kept for that."""
+        return self.context_length and self.context_length - prefix - min(reply, self.context_length // 4)
+
     def _encode_prefix(self, prefix: Prefix) -> tuple[list[int], list[str]]:
         ids, notes = [], []
         for part in prefix:
@@ -84,21 +85,23 @@ class LocalModel(Model):
     def _start_scoring(
         self, items: list[Item], context: CheckedPrompt | None, bos: bool, settings: Settings
     ) -> Scoring:
-        seen = Context(self.vocabulary.opening) if context is None else encode_prompt(self.vocabulary, context)
-        if bos and seen.ids[:1] != [bos_id := self._bos_id("bos")]:
-            seen = replace(seen, ids=[bos_id, *seen.ids])
         encode = self.vocabulary.encode
         if context is not None:
             encode = partial(self.vocabulary.encode_continuation, literal=isinstance(context, list))
         ids = [encode(item.text) for item in items]
         if not any(ids):
             raise InputError("The model's tokenizer drops all of this text, so there is nothing to score.")
+        seen = Context(self.vocabulary.opening)
+        if context is not None:
+            seen = encode_prompt(self.vocabulary, context, self._room(bos, max(map(len, ids)) + 1))
+        if bos and seen.ids[:1] != [bos_id := self._bos_id("bos")]:
+            seen = replace(seen, ids=[bos_id, *seen.ids])
         return self._scoring(seen, items, ids, settings)
 
     def start_scoring_message(self, messages: Prompt) -> Scoring:
-        *before, last = check_messages(messages)
-        seen, ids = encode_user_message(self.vocabulary, before, last.content)
-        return self._scoring(seen, [Item(last.content, {})], [ids], Settings())
+        checked = check_messages(messages)
+        seen, ids = encode_user_message(self.vocabulary, checked, self._room(0, len(checked[-1].content)))
+        return self._scoring(seen, [Item(checked[-1].content, {})], [ids], Settings())
 
     def _scoring(self, seen: Context, items: list[Item], ids: list[list[int]], settings: Settings) -> Scoring:
         self._check([*seen.ids, *chain.from_iterable(ids)], settings)
@@ -106,7 +109,9 @@ class LocalModel(Model):
         for item, own in zip(items, ids, strict=True):
             notes = [*seen.notes, *self.vocabulary.losses(item.text, own)]
             header = self._header(context_ids=context_ids, labels=item.labels, notes=tuple(notes))
-            header = noting_windows(header, len(own), self.context_length)
+            header = noting_windows(
+                replace(header, dropped_messages=seen.dropped_messages), len(own), self.context_length
+            )
             replies.append(Reply(header, settings, drop_space=self.vocabulary.added_space(item.text, own)))
         scorer = Scorer(self.network, self.vocabulary, self.context_length, seen.ids)
         return Scoring(replies, scorer.run(replies, ids), ids)

@@ -120,11 +120,16 @@ class Network:
             logits = self._forward(torch.tensor(rows, device=self.device), state, keep)
             return logits.float().cpu().numpy()  # the step's one wait on the device
 
+    def _chunk_end(self, start: int, first: int) -> int:
+        if self.memory == "chunks":
+            return start + self.chunk_length
+        # The others read from the very start for any chunk, so they get few: only the logits' size bounds one.
+        return start + 1 if self.memory == "steps" and start > first else max(start, first) + _ACCELERATOR_CHUNK
+
     def read(self, cache: Cache, ids: Sequence[int], first: int) -> Iterator[Logits]:
         """Feed `ids` in chunks, and yield each chunk's logits [position, id] from position `first` on."""
-        chunk = self.chunk_length if self.memory == "chunks" else len(ids)
         while (start := len(cache.ids)) < len(ids):
-            end = min(start + chunk, len(ids))
+            end = min(self._chunk_end(start, first), len(ids))
             if self._rope_switch and start < self._rope_switch:
                 end = min(end, self._rope_switch)
             wanted = end - max(start, first)

@@ -3,14 +3,25 @@
 from abc import abstractmethod
 from dataclasses import replace
 
+from pydantic import AliasChoices, BaseModel, Field
+
 from viz.backends.model import CheckedPrompt
 from viz.backends.prompt import Message, Prefix, check_text
-from viz.backends.remote.model import Body, RemoteModel, Request
+from viz.backends.remote.model import Body, RemoteModel, Request, typed_token
 from viz.errors import InputError
 from viz.trace import Token
 
 _ANCHOR = "\n"  # put first, so that a tokenizer's added space doesn't land on the text
+_MOST_SPELLED = 64  # tokens, as each takes a request; longer text is shown as one piece
 _RETOKENISED = "The server gave no ids for part of the kept text, so that part was tokenised again."
+
+
+class Tokens(BaseModel):
+    tokens: list[int]
+
+
+class Text(BaseModel):
+    text: str = Field(validation_alias=AliasChoices("prompt", "content"))
 
 
 class ByIds(RemoteModel):
@@ -63,6 +74,8 @@ class ByIds(RemoteModel):
 
     def _spell(self, history: list[int], ids: list[int]) -> list[Token]:
         """Forced tokens, with no numbers. Each is decoded after those before, to keep spaces and characters whole."""
+        if len(ids) > _MOST_SPELLED:
+            return [typed_token(self._decode(ids))]
         known, tokens = history[-8:], []
         said = self._decode(known).rstrip("\ufffd")
         for token_id in ids:

@@ -1,39 +1,43 @@
 """llama.cpp's llama-server."""
 
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+import secrets
 
 from viz.backends.prompt import Message
-from viz.backends.remote.by_ids import ByIds
+from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.compatible import llama_cpp_sampling
 from viz.backends.remote.model import Body, plain_messages
 from viz.sampling import Settings
 
 
-class _Tokens(TypedDict):
-    tokens: list[int]
-
-
-class _Prompt(TypedDict):
-    prompt: str
-
-
-class _Content(TypedDict):
-    content: str
-
-
 class LlamaCpp(ByIds):
     server = "llama.cpp"
     lacks = frozenset(("logits", "score", "strict_top_p"))
+    keeps_control_tokens_as_text = True
 
     def _encode(self, text: str, *, is_whole: bool) -> list[int]:
-        return self._ask("tokenize", {"content": text, "add_special": is_whole}, _Tokens)["tokens"]
+        return self._ask("tokenize", {"content": text, "add_special": is_whole}, Tokens).tokens
+
+    def _encode_literally(self, text: str) -> list[int]:
+        return self._ask("tokenize", {"content": text, "parse_special": False}, Tokens).tokens
+
+    def _has_control_token(self, text: str) -> bool:
+        return bool({"<", "["} & set(text)) and self._encode_literally(text) != self._encode(text, is_whole=False)
 
     def _encode_chat(self, messages: list[Message]) -> list[int]:
-        prompt = self._ask("apply-template", {"messages": plain_messages(messages)}, _Prompt)["prompt"]
-        return self._encode(prompt, is_whole=True)
+        """A message that holds a control token passes through the template as a mark, and is tokenised apart."""
+        turns, mark = plain_messages(messages), secrets.token_hex(8)
+        if self._has_control_token("\n".join(message.content for message in messages)):
+            for place, turn in enumerate(turns):
+                if self._has_control_token(turn["content"]):
+                    turn["content"] = f"{mark}{place}{mark}"
+        first, *rest = self._ask("apply-template", {"messages": turns}, Text).text.split(mark)
+        ids = self._encode(first, is_whole=True)
+        for number, text in zip(rest[::2], rest[1::2], strict=True):
+            ids += self._encode_literally(messages[int(number)].content) + self._encode_continuation(text)
+        return ids
 
     def _decode(self, ids: list[int]) -> str:
-        return self._ask("detokenize", {"tokens": ids}, _Content)["content"]
+        return self._ask("detokenize", {"tokens": ids}, Text).text
 
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]:
         return "completion", {"prompt": ids, "n_probs": alternatives, "post_sampling_probs": False}

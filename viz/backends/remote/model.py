@@ -1,5 +1,6 @@
 """What all servers have in common: a request goes out for each reply, and chunks come back."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Generator
 from concurrent.futures import Future
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from viz.backends.model import CheckedPrompt, Model
-from viz.backends.prompt import Message, Prefix
+from viz.backends.prompt import Message, Prefix, check_text
 from viz.backends.remote.assembly import Assembly
 from viz.backends.remote.chunks import chunks_in
 from viz.backends.remote.connection import DONE, Connection
@@ -23,6 +24,7 @@ from viz.trace import Token
 
 Body = dict[str, Any]
 Shape = TypeVar("Shape")
+_CONTROL_TOKEN = re.compile(r"<\|\w+\|>|</s>|\[/?INST\]|<(start|end)_of_turn>")
 _TURN_SECONDS = 0.05  # how long a turn waits for the server, and so how long Stop takes
 
 
@@ -37,6 +39,8 @@ class Request:
 
 
 class RemoteModel(Model):
+    keeps_control_tokens_as_text = False
+
     def __init__(self, name: str, connection: Connection) -> None:
         self.name = name
         self.notes: tuple[str, ...] = ()  # for every reply
@@ -62,9 +66,11 @@ class RemoteModel(Model):
         request = self._request(prompt, prefix, settings[0].alternatives)
         if request.room is not None and request.room < 1:
             raise InputError(f"This is too long for the context of {self.name}. Shorten it, or start a new chat.")
-        replies = [
-            self._new_reply(row, context_ids=request.context_ids, notes=self.notes + request.notes) for row in settings
-        ]
+        notes = self.notes + request.notes
+        found = isinstance(prompt, list) and _CONTROL_TOKEN.search(prompt[-1].content)
+        if found and not self.keeps_control_tokens_as_text:
+            notes += (f"The server may have read {found[0]} in the message as a control token, not as text.",)
+        replies = [self._new_reply(row, context_ids=request.context_ids, notes=notes) for row in settings]
         for reply in replies:
             for token in request.prefix:
                 reply.keep(token)
@@ -150,3 +156,7 @@ class Exchange:
 
 def plain_messages(messages: list[Message]) -> list[Body]:
     return [{"role": message.role, "content": message.content} for message in messages]
+
+
+def typed_token(text: str) -> Token:
+    return Token(id=None, text=text, bytes=check_text(text).encode(), origin="forced")

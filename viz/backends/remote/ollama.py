@@ -3,9 +3,9 @@
 from pydantic import AliasPath, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
-from viz.backends.prompt import Prefix, check_text
+from viz.backends.prompt import Prefix
 from viz.backends.remote.compatible import llama_cpp_sampling
-from viz.backends.remote.model import Body, RemoteModel, Request, plain_messages
+from viz.backends.remote.model import Body, RemoteModel, Request, plain_messages, typed_token
 from viz.sampling import Settings
 from viz.trace import Token
 
@@ -22,7 +22,7 @@ class Ollama(RemoteModel):
     lacks = frozenset(("logits", "score", "ids", "strict_top_p"))
 
     def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
-        tokens = [part if isinstance(part, Token) else _typed(str(part)) for part in prefix]
+        tokens = [part if isinstance(part, Token) else typed_token(str(part)) for part in prefix]
         start = b"".join(token.bytes for token in tokens).decode(errors="replace")
         body: Body = {"logprobs": True, "top_logprobs": alternatives} | _NO_CUTS
         if isinstance(prompt, list):
@@ -38,7 +38,3 @@ class Ollama(RemoteModel):
 
     def _sampling(self, settings: Settings) -> Body:
         return {"options": llama_cpp_sampling(settings) | {"num_predict": settings.max_tokens}}
-
-
-def _typed(text: str) -> Token:
-    return Token(id=None, text=text, bytes=check_text(text).encode(), origin="forced")

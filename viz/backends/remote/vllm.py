@@ -8,11 +8,10 @@ from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, Field
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from viz.backends.model import CheckedPrompt, Scoring
 from viz.backends.prompt import Message
-from viz.backends.remote.by_ids import ByIds
+from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.chunks import chunks_in
 from viz.backends.remote.compatible import vllm_sampling
 from viz.backends.remote.entries import Entry, read_entry
@@ -26,14 +25,6 @@ from viz.trace import Token
 
 _BATCH_NOISE = 0.2  # nats by which 16-bit arithmetic may move a log-probability between two requests
 _FARTHEST_SKIP = 4  # characters
-
-
-class _Tokens(TypedDict):
-    tokens: list[int]
-
-
-class _Prompt(TypedDict):
-    prompt: str
 
 
 class _Row(BaseModel):
@@ -55,14 +46,14 @@ class VLLM(ByIds):
     lacks = frozenset(("logits", "strict_top_p"))
 
     def _encode(self, text: str, *, is_whole: bool) -> list[int]:
-        return self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, _Tokens)["tokens"]
+        return self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, Tokens).tokens
 
     def _encode_chat(self, messages: list[Message]) -> list[int]:
         body = {"messages": plain_messages(messages), "add_generation_prompt": True}
-        return self._ask("tokenize", body, _Tokens)["tokens"]
+        return self._ask("tokenize", body, Tokens).tokens
 
     def _decode(self, ids: list[int]) -> str:
-        return self._ask("detokenize", {"tokens": ids}, _Prompt)["prompt"]
+        return self._ask("detokenize", {"tokens": ids}, Text).text
 
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]:
         body = {"prompt": ids, "logprobs": alternatives, "return_token_ids": True, "skip_special_tokens": False}
