@@ -103,7 +103,8 @@ def _codes(colour: Colour, system: ColorSystem) -> tuple[str, str]:
 def summary_line(trace: Trace, tokens_per_second: float | None) -> str:
     summary = trace.summary
     parts = [
-        f"{summary.tokens} tokens" + f" ({summary.unscored} unscored)" * bool(summary.unscored),
+        f"{summary.tokens} token{'s' * (summary.tokens != 1)}"
+        + f" ({summary.unscored} unscored)" * bool(summary.unscored),
         f"perplexity {formats.number(summary.perplexity)}",
         f"mean step perplexity {'≥' * summary.entropy_is_lower_bound}{formats.number(summary.mean_step_perplexity)}",
         tokens_per_second and f"{tokens_per_second:.1f} tokens/s",

@@ -58,9 +58,9 @@ def fastest(weight: Tensor, bias: Tensor | None) -> Product:
 
 
 def _fits_half(weight: Tensor) -> bool:
-    return weight.dtype == torch.float16 or all(
-        (part.half().float() - part).abs_().max() <= _MAX_WEIGHT_SHIFT for part in weight.split(_ROWS_AT_ONCE)
-    )
+    if weight.dtype.itemsize == 2:  # float16 has all of bfloat16's digits, so only the range is in question
+        return bool(torch.stack(weight.aminmax()).float().abs().max() <= torch.finfo(torch.float16).max)
+    return all((part.half().float() - part).abs_().max() <= _MAX_WEIGHT_SHIFT for part in weight.split(_ROWS_AT_ONCE))
 
 
 class WideLinear(nn.Module):

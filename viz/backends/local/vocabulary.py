@@ -107,14 +107,14 @@ class Vocabulary:
         """As `encode_continuation`, for many texts at once."""
         if self._backend is None:
             return list(map(self.encode_continuation, texts))
-        encodings = [one.ids for one in self._spaceless.encode_batch_fast(texts, add_special_tokens=False)]
-        if self._adds_space and not self.spell(self.encode_continuation(" a"))[0].startswith(" "):
-            # This tokenizer splits at spaces, and the one that it adds to each word is the only way to get one.
-            spaced = self._backend.encode_batch_fast(texts, add_special_tokens=False)
-            return [
-                one.ids if text[:1] == " " else ids for text, one, ids in zip(texts, spaced, encodings, strict=True)
-            ]
-        return encodings
+        # A tokenizer that splits at spaces has only one way to get a space: the one that it adds to each word.
+        splits = self._adds_space and not self.spell(self.encode_continuation(" a"))[0].startswith(" ")
+        encodings: dict[str, list[int]] = {}
+        for encoder, takes_spaced in ((self._spaceless, False), (self._backend, True)):
+            share = [text for text in texts if (splits and text[:1] == " ") == takes_spaced]
+            encoded = encoder.encode_batch_fast(share, add_special_tokens=False)
+            encodings.update(zip(share, (one.ids for one in encoded), strict=True))
+        return [encodings[text] for text in texts]
 
     def added_space(self, text: str, ids: Sequence[int]) -> bool:
         """Whether `ids` start with a space that `text` didn't have, as SentencePiece's usually do."""
