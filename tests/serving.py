@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from unittest import mock
@@ -45,6 +46,7 @@ def serving(home, loader, names=("tiny", "slow"), **options):
             yield running
         finally:
             running.app.jobs.stop_all()
+            wait_until(lambda: all(thread.name != "tokenhue-load" for thread in threading.enumerate()), 300)
             running.page.close(verbose=False)
 
 

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -177,3 +178,14 @@ def test_attention_code_that_a_config_names_is_not_fetched(tmp_path, dtype):
     path = tmp_path / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"attn_implementation": "nobody/attention"}))
     assert viz.load(folder, dtype=dtype).score(PROSE).summary == expected
+
+
+def test_loading_a_model_does_not_disturb_another_that_is_running(tiny_folder):
+    model, types = viz.load(tiny_folder), set()
+    forward = model.network._forward
+    model.network._forward = lambda *inputs: types.add(torch.get_default_dtype()) or forward(*inputs)
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(lambda: [viz.load(tiny_folder) for _ in range(5)])
+        while not loading.done():
+            model.score("The harbour")
+    assert (types, len(loading.result())) == ({torch.float32}, 5)

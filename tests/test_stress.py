@@ -80,7 +80,7 @@ def test_two_hundred_rounds_leave_nothing_behind(running):
                 reply, events = until_tokens(client, "chat/send", job="reply", message=f"{STORY} {number}")
                 client.call("control/stop", job="reply")
                 reply.extend(events)
-                _, events = until_tokens(client, "chat/branch", **reply.on, keep=1, row=1)
+                _, events = until_tokens(client, "chat/branch", **reply.on, keep=0, row=1)
                 assert STORY in client.call("conversations/open", **reply.on).text
                 events.close()
         wait_until(lambda: not running.app.jobs.running)

@@ -1,5 +1,6 @@
 """`tokenhue serve`"""
 
+import os
 import signal
 import threading
 from contextlib import suppress
@@ -54,6 +55,7 @@ def serve(
         threading.Event().wait()
     running.app.jobs.stop_all()
     running.app.library.flush()
+    os._exit(0)  # an orderly exit aborts if another thread is still loading a model
 
 
 def _default_names(server: str | None) -> list[str]:

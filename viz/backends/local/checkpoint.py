@@ -16,6 +16,7 @@ from tqdm import tqdm
 from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM, GenerationConfig
 from transformers.models.auto import modeling_auto
 
+from viz.backends.local import TORCH_LOCK
 from viz.backends.model import Progress
 from viz.errors import ModelError
 
@@ -71,7 +72,7 @@ class Checkpoint:
     @cached_property
     def skeleton(self) -> Any:
         """The model's layers and shapes, with no weights."""
-        with torch.device("meta"):
+        with TORCH_LOCK, torch.device("meta"):
             return AutoModelForCausalLM.from_config(self.causal_config(), trust_remote_code=False)
 
     def end_ids(self) -> list[int]:

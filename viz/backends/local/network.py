@@ -1,7 +1,6 @@
 """Feeds ids to a model and hands back logits, reusing what earlier work has already read."""
 
 import inspect
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from viz.backends.local import TORCH_LOCK
 from viz.backends.local.cache import Cache, CachePool, new_state
 from viz.errors import ModelError
 from viz.sampling import Logits
@@ -57,7 +57,6 @@ class Network:
         self.memory = memory
         self._forward = forward
         self._config = config
-        self._turn = threading.Lock()
         rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
         # Past this length, Phi-3's kind of model rotates every position differently, the earlier ones too.
         self._rope_switch = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
@@ -116,7 +115,7 @@ class Network:
         return self.run(rows, cache.state, keep)
 
     def run(self, rows: Sequence[Sequence[int]], state: Any, keep: int) -> Logits:
-        with self._turn, torch.inference_mode(), explaining_memory(_USE_LESS):
+        with TORCH_LOCK, torch.inference_mode(), explaining_memory(_USE_LESS):
             logits = self._forward(torch.tensor(rows, device=self.device), state, keep)
             return logits.float().cpu().numpy()  # the step's one wait on the device
 

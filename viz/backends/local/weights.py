@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from viz.backends.local import layers
+from viz.backends.local import TORCH_LOCK, layers
 from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.placement import Placement
 from viz.errors import ModelError
@@ -46,7 +46,8 @@ def _read_as_stored(checkpoint: Checkpoint) -> Any:
 
 
 def _build(checkpoint: Checkpoint, family: Any, folder: Path | None, **options: Any) -> Any:
-    model, report = family.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, **options)
+    with TORCH_LOCK:
+        model, report = family.from_pretrained(folder, trust_remote_code=False, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):
         raise ModelError(
             f"{checkpoint.name} lacks weights that a causal language model needs, such as {missing[0]}, "
