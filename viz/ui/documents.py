@@ -19,6 +19,7 @@ routes = Routes("documents")
 
 MAX_OPENED_BYTES, MAX_OPENED_BYTES_SHARED = 256 * 2**20, 32 * 2**20
 _PREVIEW_ROWS = 500
+_NOT_PREVIEWED = ("position", "text", "tokens", "tokens_a", "tokens_b")
 
 
 class Chosen(Form):
@@ -56,8 +57,8 @@ def download(app: App, visitor: str, form: Export) -> Response:
 @routes.call
 def preview(app: App, visitor: str, form: Export) -> dict[str, Any]:
     found = table(_document(app, visitor, form.key), form.by, space_correction=form.space_correction)
-    rows, hidden = list(islice(found.rows, _PREVIEW_ROWS)), "text" if form.by == "word" else None
-    names = [name for name in found.columns if name != hidden]
+    rows = list(islice(found.rows, _PREVIEW_ROWS))
+    names = [name for name in found.columns if name not in _NOT_PREVIEWED]
     return {"html": render("app/preview.html", columns=names, rows=rows, has_more=any(found.rows))}
 
 
