@@ -54,6 +54,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     "table",
     [
         'id,sentence\n01,"Yes, he said ""no"""\n02,Café',
+        'id, sentence\n01, "Yes, he said ""no"""\n02, Café',
         'id;sentence\n01;"Yes, he said ""no"""\n02;Café',
         'id\tsentence\n01\tYes, he said "no"\n02\tCafé',
         'My study,,\n\nid,sentence,\n01,"Yes, he said ""no""",\n,,\n\n02,Café,',

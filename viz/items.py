@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from numbers import Integral
 from os import PathLike
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from viz.errors import InputError
 from viz.files import MAX_TEXT_BYTES, read_text
@@ -84,9 +84,7 @@ class _Table:
 
 
 def _best_reading(text: str, name: str, column: str) -> _Table:
-    readings = {delimiter: _read(text, delimiter, csv.QUOTE_MINIMAL) for delimiter in ",;\t|"}
-    if readings["\t"][1]:  # tab-separated files are often written with no quoting
-        readings["\t"] = _read(text, "\t", csv.QUOTE_NONE)
+    readings = {delimiter: _reading(text, delimiter, column) for delimiter in ",;\t|"}
     tables = (
         _table(rows[index:], fault, column, delimiter)
         for delimiter, (rows, fault) in readings.items()
@@ -100,8 +98,18 @@ def _best_reading(text: str, name: str, column: str) -> _Table:
     raise InputError(f"{name} has no column “{column}”. Its columns seem to be: {', '.join(widest):.200}.")
 
 
-def _read(text: str, delimiter: str, quoting: int) -> tuple[Rows, str | None]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, strict=True)  # type: ignore[arg-type]
+def _reading(text: str, delimiter: str, column: str) -> tuple[Rows, str | None]:
+    rows, fault = _read(text, delimiter=delimiter)
+    if fault and delimiter == "\t":  # such files are often written with no quoting
+        return _read(text, delimiter=delimiter, quoting=csv.QUOTE_NONE)
+    header = next((cells for _, cells in rows[:_ROWS_ABOVE_HEADER] if cells[1:] and _places(cells, column)), [])
+    if header and all(title.startswith(" ") for title in header[1:]):  # then the space belongs to the delimiter
+        return _read(text, delimiter=delimiter, skipinitialspace=True)
+    return rows, fault
+
+
+def _read(text: str, **dialect: Any) -> tuple[Rows, str | None]:
+    reader = csv.reader(io.StringIO(text), strict=True, **dialect)
     rows: Rows = []
     try:
         for cells in islice(filter(_filled, reader), MAX_ITEMS + _ROWS_ABOVE_HEADER + 1):
