@@ -21,7 +21,7 @@ Forward = Callable[[Tensor, Any, int], Tensor]
 Memory = Literal["chunks", "steps", "none"]
 
 # Small enough on a CPU that other visitors get their turn, and that logits take megabytes rather than gigabytes.
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 120, 512
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 168, 512
 _USE_LESS = "Use a shorter text, fewer replies at once, or a smaller model."
 
 
