@@ -1,9 +1,11 @@
 """The models that the app has loaded, which all visitors share."""
 
+import ctypes
 import gc
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from viz.backends.model import Model, Progress
@@ -84,4 +86,6 @@ class Models:
                 del self._slots[name]
         if unwanted:
             gc.collect()
+            with suppress(OSError):  # glibc would keep the freed weights' memory, scattered among its threads' heaps
+                ctypes.CDLL("libc.so.6").malloc_trim(0)
         return bool(unwanted)
