@@ -103,6 +103,11 @@ def test_a_private_file_stays_private(tmp_path):
     assert (tmp_path / "a.csv").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_blank_column_name_is_refused():
+    with pytest.raises(InputError, match="Name the column"):
+        parse_items("id,sentence\n1,a", "a.csv", " ")
+
+
 def test_lines():
     assert [item.text for item in parse_items("a\n\n b\u2028c\n \n", "a.txt")] == ["a", " b\u2028c"]
     with pytest.raises(InputError, match="limit of 100,000 items"):

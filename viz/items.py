@@ -37,8 +37,10 @@ def read_items(path: str | PathLike[str], column: str | None = None) -> list[Ite
 
 def parse_items(text: str, name: str, column: str | None = None) -> list[Item]:
     found: Iterable[Item]
-    if not (column and column.strip()):
+    if column is None:
         found = (Item(line, {}) for line in text.split("\n") if line.strip())
+    elif not column.strip():
+        raise InputError("Name the column that holds the texts.")
     else:
         found = _best_reading(text, name, column).items(name)
     items = [Item(item.text, {"item": n} | item.labels) for n, item in enumerate(islice(found, MAX_ITEMS + 1), 1)]

@@ -8,7 +8,6 @@ from typing import Literal
 from viz.backends.branching import continue_text
 from viz.backends.model import Scoring
 from viz.backends.reply import Generation
-from viz.errors import InputError
 from viz.items import Item, parse_items
 from viz.render.body import LiveBody
 from viz.render.passage import open_passage
@@ -35,8 +34,6 @@ class Continue(Sampled, Forcing):
 @routes.job
 def score(app: App, job: Job, form: Score) -> None:
     text = form.source.read()
-    if form.split == "column" and not form.column.strip():
-        raise InputError("Name the column that holds the texts.")
     items = [Item(text, {})]
     if form.split != "whole":
         items = parse_items(text, form.source.name, form.column if form.split == "column" else None)
