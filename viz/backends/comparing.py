@@ -47,7 +47,6 @@ class Comparing:
         self._a, self._b = (
             _start(model, text, context, bos, alternatives) for model, context in zip(models, contexts, strict=True)
         )
-        self.sides = (self._a, self._b)
         self._kl: list[float | None] = []
         self._paired = 0  # how many tokens at the end are the same on both sides; a context can change the first few
         if a.shares_vocabulary(b):
@@ -55,6 +54,10 @@ class Comparing:
             self._paired = shared_length(self._a.ids[0][::-1], self._b.ids[0][::-1])
             self._a.replies[0].steps, self._b.replies[0].steps = deque(), deque()
         self.turns = self._run()
+
+    @property
+    def sides(self) -> tuple[Scoring, Scoring]:
+        return self._a, self._b
 
     @property
     def share_done(self) -> float:
@@ -66,7 +69,7 @@ class Comparing:
         return Comparison(a, b, tuple(self._kl[: len(a.tokens)]))
 
     def _run(self) -> Turns:
-        going = [self._a, self._b]
+        going = list(self.sides)
         try:
             while going:
                 behind = min(going, key=lambda side: side.share_done)

@@ -16,7 +16,7 @@ class Recent(Generic[Value]):
         self._entries: dict[tuple[str, Hashable], tuple[Value, int]] = {}
         self._lock = threading.Lock()
 
-    def get(self, visitor: str, key: Hashable = None) -> Value | None:
+    def get(self, visitor: str, key: Hashable) -> Value | None:
         with self._lock:
             if not (entry := self._entries.pop((visitor, key), None)):
                 return None
