@@ -1,4 +1,5 @@
 import io
+import random
 import shutil
 from functools import cache
 from importlib.resources import files
@@ -21,6 +22,12 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def private_home(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKENHUE_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(autouse=True)
+def repeatable_seeds(monkeypatch):
+    """Replies that are given no seed still differ from each other, but not from run to run."""
+    monkeypatch.setattr("viz.backends.model.secrets", SimpleNamespace(randbelow=random.Random(0).randrange))
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.client import ROOT, Client, Outcome, app_process, texts_in
 from benchmarks.servers import free_port
 from tests.serving import serving, tiny_loader, wait_until
-from tests.tiny import PROSE, ask, save_tiny
+from tests.tiny import END, PROSE, ask, save_tiny
 from viz.ui.access import OWNER
 
 
@@ -181,9 +181,12 @@ def test_a_changed_model_scores_the_kept_tokens_again(tmp_path):
 
 
 def test_kill_in_mid_reply_loses_no_finished_message(tmp_path):
-    model = save_tiny(tmp_path / "model", max_position_embeddings=20000)
+    def never_end(model):
+        model.lm_head.weight[END] = 0
+
+    model = save_tiny(tmp_path / "model", edit=never_end, max_position_embeddings=20000)
     with app_process("--model", model, "--port", free_port()) as (process, url), Client(url, model) as client:
-        first = client.say("First")
+        first = client.say("First", settings={"seed": 1})
         settings = {"max_tokens": 16000, "temperature": 0}
         events = client.events(
             "chat/send", message="Second", conversation=first.conversation, parent=first.turn, settings=settings
