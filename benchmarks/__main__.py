@@ -7,6 +7,7 @@ from importlib import import_module
 GROUPS = {
     "decode": "engine",
     "llama_cpp": "engine",
+    "limit": "engine",
     "fused": "engine",
     "drafts": "engine",
     "reuse": "engine",

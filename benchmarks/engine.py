@@ -65,6 +65,16 @@ def decode() -> Iterator[Row]:
         yield from _rate_rows("decode", model, partial(_plain_rate, baselines.load(name), ids), goal)
 
 
+def limit() -> Iterator[Row]:
+    """No exact step can be quicker than reading each weight once."""
+    model = _endless(DEFAULT)
+    weights = torch.ones(sum(path.stat().st_size for path in model.checkpoint.weight_files()) // 4)
+    ours, reads = interleaved(
+        partial(_rate, model, STORY), lambda: 10 / timed(lambda: [weights.sum() for _ in range(10)]), rounds=5
+    )
+    yield Row(f"decode against only reading the weights, {short(DEFAULT)}", ours, reads, "tok/s", "", True)
+
+
 def fused() -> Iterator[Row]:
     for name in (SMALL, DEFAULT):
         with mock.patch.object(loading, "has_llama_layout", return_value=False):

@@ -30,15 +30,14 @@ class Step:
         self._peak = float(logits.max())
         if not math.isfinite(self._peak):
             raise ModelError("The model's arithmetic overflowed. Load it with --dtype float32 or bfloat16.")
-        self.logits = np.maximum(logits, _LOWEST_LOGIT)
+        self.logits = logits if logits.min() > _LOWEST_LOGIT else np.maximum(logits, _LOWEST_LOGIT)
         shifted = self.logits - self._peak
         weights = np.exp(shifted)
         total = float(weights.sum())
         self._log_total = math.log(total)
-        # einsum, as `@` would wake BLAS's threads to compete with torch's.
-        self.entropy = self._log_total - float(np.einsum("i,i", weights, shifted)) / total
+        self.entropy = self._log_total - float(weights @ shifted) / total
         starts = spellings.word_starts[: len(weights)]
-        spaced = float(np.einsum("i,i", weights[: len(starts)], starts))
+        spaced = float(weights[: len(starts)] @ starts)
         self.space_logprob = min(math.log(spaced / total), 0.0) if spaced else None
         self._spellings = spellings
         self._history = history
@@ -52,6 +51,7 @@ class Step:
         """KL(self ‖ other) in nats, over the ids that both have: one model may pad its vocabulary further."""
         size = min(len(self.logits), len(other.logits))
         mine, theirs = (step.logits[:size].astype(np.float64) - step._peak - step._log_total for step in (self, other))
+        # einsum, as in float64 `@` would wake BLAS's threads to compete with torch's.
         return max(float(np.einsum("i,i", np.exp(mine), mine - theirs)), 0.0)
 
     def rank(self, token_id: int) -> int:

@@ -25,23 +25,26 @@ class GrowingLayer(DynamicLayer):
         self.sliding_window = window
         self.is_sliding = window is not None
         self.length = 0
-        self.buffers: list[torch.Tensor] = []  # keys and values, each [batch, heads, room, width]
+        self.buffers: list[torch.Tensor] = []  # keys and values, apart or as one, [batch, heads, room, width]
 
     def update(
         self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        count = key_states.shape[2]
+        (key_room, self.keys), (value_room, self.values) = self.extend(key_states, value_states)
+        key_room.copy_(key_states)
+        value_room.copy_(value_states)
+        return self.keys, self.values
+
+    def extend(self, *states: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """For each of `states`, the room that it is to be copied into, and all that is in view once it has been."""
+        start, count = self.length, states[0].shape[2]
         if not self.buffers:
-            self.buffers, self.is_initialized = [key_states[:, :, :0], value_states[:, :, :0]], True
-        if self.length + count > self.buffers[0].shape[2]:
-            self._move((self.length + count) * 3 // 2)
-        keys, values = self.buffers
-        keys.narrow(2, self.length, count).copy_(key_states)
-        values.narrow(2, self.length, count).copy_(value_states)
+            self.buffers, self.is_initialized = [state[:, :, :0] for state in states], True
+        if start + count > self.buffers[0].shape[2]:
+            self._move((start + count) * 3 // 2)
         visible, first = self.get_mask_sizes(count)
         self.length += count
-        self.keys, self.values = keys.narrow(2, first, visible), values.narrow(2, first, visible)
-        return self.keys, self.values
+        return [(buffer.narrow(2, start, count), buffer.narrow(2, first, visible)) for buffer in self.buffers]
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
         first = max(0, self.length - self.sliding_window + 1) if self.sliding_window else 0

@@ -57,8 +57,11 @@ class FusedLlama:
         self._width = model.model.layers[0].self_attn.head_dim
         self._epsilon = model.config.rms_norm_eps
         self._table = model.model.embed_tokens.weight
-        self._frequencies = model.model.rotary_emb.inv_freq
-        self._rotation_scale = self._frequencies.new_tensor(model.model.rotary_emb.attention_scaling)
+        # Values are turned too, by no angle, so that one product does all heads.
+        rotary, heads = model.model.rotary_emb, torch.arange(self._heads + 2 * self._shared_heads)
+        turns = (heads < self._heads + self._shared_heads)[:, None].to(self._table.device)
+        self._frequencies = rotary.inv_freq * turns
+        self._rotation_scale = torch.where(turns, float(rotary.attention_scaling), 1.0)
         self._head = self._fuse([model.lm_head])
         self._final_norm = _Norm(model.model.norm.weight, self._epsilon)
         self._blocks = [self._block(layer) for layer in model.model.layers]
@@ -93,27 +96,25 @@ class FusedLlama:
             layer.stored = torch.empty(0)
         return self._packer(weight, torch.cat(biases) if biases else None)
 
-    def __call__(self, ids: Tensor, state: Any, keep: int) -> Tensor:
+    def __call__(self, ids: Tensor, state: Any, keep: int, sight: Tensor | None = None) -> Tensor:
         batch, count = ids.shape
-        past = state.get_seq_length() if state is not None else 0
-        positions = torch.arange(past, past + count, device=ids.device)
+        heads, shared, width = self._heads, self._shared_heads, self._width
+        positions, mask = self._positions_and_mask(count, state.get_seq_length() if state is not None else 0, sight)
         rotation = torch.polar(self._rotation_scale, positions[:, None, None] * self._frequencies)
-        mask = self._mask(positions, past) if count > 1 else None
-        heads, rotated, width = self._heads, self._heads + self._shared_heads, self._width
         hidden = self._table[ids].float()
-        for index, block in enumerate(self._blocks):
+        # Weights flush the processor's caches, which makes each operator between them dear: views are made up front.
+        rotated = hidden.new_empty(batch, heads + 2 * shared, count, width)
+        rotated_pairs = rotated.view(torch.complex64).transpose(1, 2)
+        query, key_value = rotated.split_with_sizes([heads, 2 * shared], 1)
+        query = query.view(batch, shared, -1, width)  # heads that share keys are one longer query, to read those once
+        for block, (room, keys, values) in zip(self._blocks, self._cache_views(state, key_value), strict=True):
             mixed = block.query_key_value(block.attention_norm(hidden)).view(batch, count, -1, width)
-            turning = mixed.narrow(2, 0, rotated)
             if block.head_norm:
+                turning = mixed.narrow(2, 0, heads + shared)
                 turning.copy_(block.head_norm(turning))
-            turning.view(torch.complex64).mul_(rotation)
-            query, key, value = mixed.transpose(1, 2).split_with_sizes([heads, rotated - heads, rotated - heads], 1)
-            if state is not None:
-                key, value = state.layers[index].update(key, value)
-            # Heads that share keys are stacked as one longer query, so the keys are read once.
-            attended = functional.scaled_dot_product_attention(
-                query.reshape(batch, rotated - heads, -1, width), key, value, mask
-            )
+            torch.mul(mixed.view(torch.complex64), rotation, out=rotated_pairs)
+            room.copy_(key_value)
+            attended = functional.scaled_dot_product_attention(query, keys, values, mask)
             if count > 1:
                 attended = attended.reshape(batch, heads, count, width).transpose(1, 2)
             hidden += block.attention_output(attended.reshape(batch, count, -1))
@@ -121,6 +122,18 @@ class FusedLlama:
             hidden += block.down(functional.silu(gate).mul_(up))
         return self._head(self._final_norm(hidden[:, count - keep :]))
 
-    def _mask(self, positions: Tensor, past: int) -> Tensor:
-        future = torch.arange(past + len(positions), device=positions.device) > positions[:, None]
-        return torch.where(future, -torch.inf, 0.0).repeat(self._heads // self._shared_heads, 1)
+    def _positions_and_mask(self, count: int, past: int, sight: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        if sight is None:
+            positions = torch.arange(past, past + count, device=self._table.device)
+            if count == 1:
+                return positions, None
+            sight = torch.arange(past + count, device=positions.device) <= positions[:, None]
+        else:
+            positions = sight.sum(1) - 1
+        return positions, torch.where(sight, 0.0, -torch.inf).repeat(self._heads // self._shared_heads, 1)
+
+    def _cache_views(self, state: Any, key_value: Tensor) -> list[tuple[Tensor, ...]]:
+        """For each block: where its new keys and values go, and all the keys and all the values that it sees."""
+        if state is None:
+            return [(key_value, *key_value.chunk(2, 1))] * len(self._blocks)
+        return [(room, *seen.chunk(2, 1)) for layer in state.layers for room, seen in layer.extend(key_value)]

@@ -7,21 +7,27 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from viz.backends.local import TORCH_LOCK
 from viz.backends.local.cache import Cache, CachePool, new_state
+from viz.backends.local.llama import FusedLlama
 from viz.errors import ModelError
 from viz.sampling import Logits
 
 # (ids [batch, count], state or None, how many of the last positions need logits) -> logits [batch, keep, vocabulary]
 Forward = Callable[[Tensor, Any, int], Tensor]
 
+# [new id, place in the cache]: which places each id sees, its own included, where that isn't all that come before it.
+Sight = NDArray[np.bool_]
+
 # What a model's state can take in once it has some: any number of ids, one at a time (Mamba), or it keeps none.
 Memory = Literal["chunks", "steps", "none"]
 
 # Small enough on a CPU that other visitors get their turn, and that logits take megabytes rather than gigabytes.
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 168, 512
+# The packed layers take 120 rows at a time.
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 120, 512
 _USE_LESS = "Use a shorter text, fewer replies at once, or a smaller model."
 
 
@@ -55,6 +61,8 @@ class Network:
         self.device = device
         self.pool = CachePool(0)
         self.memory = memory
+        # Another forward pass may take an id's position from its place in the cache, which no short check would show.
+        self.takes_trees = isinstance(forward, FusedLlama) and memory == "chunks"
         self._forward = forward
         self._config = config
         rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
@@ -103,8 +111,11 @@ class Network:
         """Whether the state after `length` ids is still right once some of them are taken back."""
         return self._rope_switch is None or length <= self._rope_switch
 
-    def feed(self, cache: Cache, rows: Sequence[Sequence[int]], keep: int = 1) -> Logits:
-        """Append ids to each row of `cache`. Returns logits [row, position, id] for the last `keep` positions."""
+    def feed(self, cache: Cache, rows: Sequence[Sequence[int]], keep: int = 1, sight: Sight | None = None) -> Logits:
+        """Append ids to each row of `cache`. Returns logits [row, position, id] for the last `keep` positions.
+
+        Only a network that `takes_trees` can be given a `sight`.
+        """
         past = len(cache.ids)
         for ids, new in zip(cache.rows, rows, strict=True):
             ids += new
@@ -112,11 +123,16 @@ class Network:
             rows = cache.rows
         elif self.can_keep(past) != self.can_keep(len(cache.ids)) or (self.memory == "steps" and len(rows[0]) > 1):
             cache.state, rows = new_state(self._config), cache.rows
-        return self.run(rows, cache.state, keep)
+        return self.run(rows, cache.state, keep, sight)
 
-    def run(self, rows: Sequence[Sequence[int]], state: Any, keep: int) -> Logits:
+    def run(self, rows: Sequence[Sequence[int]], state: Any, keep: int, sight: Sight | None = None) -> Logits:
         with TORCH_LOCK, torch.inference_mode(), explaining_memory(_USE_LESS):
-            logits = self._forward(torch.tensor(rows, device=self.device), state, keep)
+            inputs = torch.tensor(rows, device=self.device), state, keep
+            if sight is None:
+                logits = self._forward(*inputs)
+            else:
+                assert isinstance(self._forward, FusedLlama)
+                logits = self._forward(*inputs, torch.tensor(sight, device=self.device))
             return logits.float().cpu().numpy()  # the step's one wait on the device
 
     def _chunk_end(self, start: int, first: int) -> int:
