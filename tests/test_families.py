@@ -46,6 +46,41 @@ def test_fused_path_matches_the_general_one(family, tmp_path, monkeypatch):
     assert [token.logit for token in ours.tokens] == pytest.approx([token.logit for token in theirs.tokens], abs=1e-3)
 
 
+@pytest.mark.parametrize("family", ["llama", "qwen3"])
+def test_a_batch_after_a_long_prompt_holds_it_once(family, tmp_path, monkeypatch):
+    folder = save_tiny(tmp_path, family)
+    model, plain = viz.load(folder), plain_model(folder)
+    held, run = [], model.network.run
+
+    def spy(rows, state, keep):
+        logits = run(rows, state, keep)
+        held.append(len(rows) * state.layers[0].length)
+        return logits
+
+    monkeypatch.setattr(model.network, "run", spy)
+    batch = model.generate_many(PROSE * 4, 8, max_tokens=30, seed=10, stop=["a", "o"])
+    assert max(held) == len(batch[0].context_ids)
+    assert len({len(trace.tokens) for trace in batch}) > 2
+    reused = model.generate(PROSE * 4, max_tokens=30, seed=13, stop=["a", "o"])
+    assert reused.ids == batch[3].ids
+    assert max(worst_error(trace, plain) for trace in (*batch, reused)) < TOLERANCE
+
+
+def test_a_rotation_that_also_scales(tmp_path):
+    yarn = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 512}
+    folder = save_tiny(tmp_path, rope_parameters=yarn)
+    model = viz.load(folder)
+    assert isinstance(model.network._forward, FusedLlama)
+    assert worst_error(model.generate(PROSE, max_tokens=10, seed=1), plain_model(folder)) < TOLERANCE
+
+
+@pytest.mark.skipif(not layers.is_available(layers.packed_half), reason="this torch has no packed layers")
+def test_a_large_layer_with_a_bias():
+    torch.manual_seed(0)
+    weight, bias, inputs = torch.randn(20_001, 8).half(), torch.randn(20_001), torch.randn(2, 3, 8)
+    torch.testing.assert_close(layers.packed_half(weight, bias)(inputs), inputs @ weight.float().T + bias)
+
+
 class Operators(TorchDispatchMode):
     def __init__(self):
         super().__init__()

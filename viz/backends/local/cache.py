@@ -25,26 +25,28 @@ class GrowingLayer(DynamicLayer):
         self.sliding_window = window
         self.is_sliding = window is not None
         self.length = 0
-        self.buffers: list[torch.Tensor] = []  # keys and values, apart or as one, [batch, heads, room, width]
+        self.buffers: list[torch.Tensor] = []  # keys and values, each [batch, heads, room, width]
 
     def update(
         self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        (key_room, self.keys), (value_room, self.values) = self.extend(key_states, value_states)
+        key_room, value_room, self.keys, self.values = self.extend(key_states, value_states)
         key_room.copy_(key_states)
         value_room.copy_(value_states)
         return self.keys, self.values
 
-    def extend(self, *states: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """For each of `states`, the room that it is to be copied into, and all that is in view once it has been."""
-        start, count = self.length, states[0].shape[2]
+    def extend(self, key_states: torch.Tensor, value_states: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Where to copy new keys and values of this shape, and the keys and values that are then in view."""
+        start, count = self.length, key_states.shape[2]
         if not self.buffers:
-            self.buffers, self.is_initialized = [state[:, :, :0] for state in states], True
+            self.buffers, self.is_initialized = [key_states[:, :, :0], value_states[:, :, :0]], True
         if start + count > self.buffers[0].shape[2]:
             self._move((start + count) * 3 // 2)
         visible, first = self.get_mask_sizes(count)
         self.length += count
-        return [(buffer.narrow(2, start, count), buffer.narrow(2, first, visible)) for buffer in self.buffers]
+        keys, values = self.buffers
+        rooms = keys.narrow(2, start, count), values.narrow(2, start, count)
+        return *rooms, keys.narrow(2, first, visible), values.narrow(2, first, visible)
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
         first = max(0, self.length - self.sliding_window + 1) if self.sliding_window else 0
@@ -82,6 +84,22 @@ def new_state(config: Any) -> Any:
         for layer in state.layers
     ]
     return state
+
+
+class SharedStart:
+    """A batch's state for the fused forward pass. What its rows have in common is held, and read, only once."""
+
+    def __init__(self, start: Any) -> None:
+        self._start_length: int = start.get_seq_length()
+        self.start = [[buffer[0, :, : layer.length] for buffer in layer.buffers] for layer in start.layers]
+        self.layers = [GrowingLayer(None) for _ in start.layers]
+
+    def get_seq_length(self) -> int:
+        return self._start_length + self.layers[0].length
+
+    def reorder_cache(self, rows: torch.Tensor) -> None:
+        for layer in self.layers:
+            layer.reorder_cache(rows)
 
 
 @dataclass(eq=False)

@@ -4,7 +4,6 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import cast
 
-from viz.backends.local.batches import RowBatch, TreeBatch
 from viz.backends.local.cache import Cache
 from viz.backends.local.drafts import Drafter
 from viz.backends.local.network import Network
@@ -31,7 +30,7 @@ class Decoder:
             if len(replies) == 1:
                 yield from self._draw_one(cache, replies[0], logits)
             else:
-                yield from self._draw_batch(cache, replies, logits)
+                yield from self._draw_batch(self.network.offshoot(cache), replies, logits)
 
     def _read(
         self, cache: Cache, known: list[int], forced: list[int], replies: list[Reply]
@@ -86,18 +85,19 @@ class Decoder:
                     break
             cache.rewind(len(ids) - 1)
 
-    def _draw_batch(self, cache: Cache, replies: list[Reply], logits: Logits) -> Turns:
-        trunk, histories = len(cache.ids), [list(cache.ids) for _ in replies]
-        batch = (TreeBatch if self.network.takes_trees else RowBatch)(self.network, cache)
-        rows = dict.fromkeys(range(len(replies)), logits)
-        try:
-            while True:
-                for number, row in rows.items():
-                    histories[number].append(self._draw(replies[number], histories[number], row))
-                next_ids = {number: histories[number][-1] for number in rows if not replies[number].finish}
-                if not next_ids:
-                    return
-                yield
-                rows = dict(zip(next_ids, batch.feed(next_ids), strict=True))
-        finally:
-            cache.rewind(trunk)
+    def _draw_batch(self, cache: Cache, replies: list[Reply], first_logits: Logits) -> Turns:
+        sources, logits = [0] * len(replies), [first_logits] * len(replies)
+        while True:
+            drawn = [
+                (reply, source, self._draw(reply, cache.rows[source], row))
+                for reply, source, row in zip(replies, sources, logits, strict=True)
+            ]
+            going = [(reply, source, token_id) for reply, source, token_id in drawn if not reply.finish]
+            if not going:
+                return
+            yield
+            replies, sources = [reply for reply, _, _ in going], [source for _, source, _ in going]
+            if sources != list(range(len(cache.rows))):
+                cache.select(sources)
+                sources = list(range(len(going)))
+            logits = list(self.network.feed(cache, [[token_id] for _, _, token_id in going])[:, 0])

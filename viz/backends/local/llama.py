@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from viz.backends.local.cache import SharedStart
 from viz.backends.local.layers import Packer, Product, WideLinear
 
 _FAMILIES = {"llama", "mistral", "qwen2", "qwen3"}
@@ -96,25 +97,36 @@ class FusedLlama:
             layer.stored = torch.empty(0)
         return self._packer(weight, torch.cat(biases) if biases else None)
 
-    def __call__(self, ids: Tensor, state: Any, keep: int, sight: Tensor | None = None) -> Tensor:
+    def __call__(self, ids: Tensor, state: Any, keep: int) -> Tensor:
         batch, count = ids.shape
         heads, shared, width = self._heads, self._shared_heads, self._width
-        positions, mask = self._positions_and_mask(count, state.get_seq_length() if state is not None else 0, sight)
+        past = state.get_seq_length() if state is not None else 0
+        positions = torch.arange(past, past + count, device=ids.device)
         rotation = torch.polar(self._rotation_scale, positions[:, None, None] * self._frequencies)
+        mask = self._mask(positions, past) if count > 1 else None
         hidden = self._table[ids].float()
         # Weights flush the processor's caches, which makes each operator between them dear: views are made up front.
         rotated = hidden.new_empty(batch, heads + 2 * shared, count, width)
         rotated_pairs = rotated.view(torch.complex64).transpose(1, 2)
-        query, key_value = rotated.split_with_sizes([heads, 2 * shared], 1)
+        query, key, value = rotated.split_with_sizes([heads, shared, shared], 1)
         query = query.view(batch, shared, -1, width)  # heads that share keys are one longer query, to read those once
-        for block, (room, keys, values) in zip(self._blocks, self._cache_views(state, key_value), strict=True):
+        views = [
+            (key, value) * 2 if state is None else state.layers[index].extend(key, value)
+            for index in range(len(self._blocks))
+        ]
+        for index, block in enumerate(self._blocks):
             mixed = block.query_key_value(block.attention_norm(hidden)).view(batch, count, -1, width)
             if block.head_norm:
                 turning = mixed.narrow(2, 0, heads + shared)
                 turning.copy_(block.head_norm(turning))
             torch.mul(mixed.view(torch.complex64), rotation, out=rotated_pairs)
-            room.copy_(key_value)
-            attended = functional.scaled_dot_product_attention(query, keys, values, mask)
+            key_room, value_room, keys, values = views[index]
+            key_room.copy_(key)
+            value_room.copy_(value)
+            if isinstance(state, SharedStart):
+                attended = _attend_after(state.start[index], query, keys, values)
+            else:
+                attended = functional.scaled_dot_product_attention(query, keys, values, mask)
             if count > 1:
                 attended = attended.reshape(batch, heads, count, width).transpose(1, 2)
             hidden += block.attention_output(attended.reshape(batch, count, -1))
@@ -122,18 +134,15 @@ class FusedLlama:
             hidden += block.down(functional.silu(gate).mul_(up))
         return self._head(self._final_norm(hidden[:, count - keep :]))
 
-    def _positions_and_mask(self, count: int, past: int, sight: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        if sight is None:
-            positions = torch.arange(past, past + count, device=self._table.device)
-            if count == 1:
-                return positions, None
-            sight = torch.arange(past + count, device=positions.device) <= positions[:, None]
-        else:
-            positions = sight.sum(1) - 1
-        return positions, torch.where(sight, 0.0, -torch.inf).repeat(self._heads // self._shared_heads, 1)
+    def _mask(self, positions: Tensor, past: int) -> Tensor:
+        future = torch.arange(past + len(positions), device=positions.device) > positions[:, None]
+        return torch.where(future, -torch.inf, 0.0).repeat(self._heads // self._shared_heads, 1)
 
-    def _cache_views(self, state: Any, key_value: Tensor) -> list[tuple[Tensor, ...]]:
-        """For each block: where its new keys and values go, and all the keys and all the values that it sees."""
-        if state is None:
-            return [(key_value, *key_value.chunk(2, 1))] * len(self._blocks)
-        return [(room, *seen.chunk(2, 1)) for layer in state.layers for room, seen in layer.extend(key_value)]
+
+def _attend_after(start: list[Tensor], query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Attention of one new id a row, over a start [head, position, width] that all rows share and then their own."""
+    start_keys, start_values = start
+    query = query * query.shape[-1] ** -0.5
+    scores = torch.cat([torch.einsum("bhqw,hpw->bhqp", query, start_keys), query @ keys.mT], -1)
+    on_start, on_own = scores.softmax(-1).split_with_sizes([start_keys.shape[1], keys.shape[2]], -1)
+    return (on_own @ values).add_(torch.einsum("bhqp,hpw->bhqw", on_start, start_values))

@@ -7,11 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from viz.backends.local import TORCH_LOCK
-from viz.backends.local.cache import Cache, CachePool, new_state
+from viz.backends.local.cache import Cache, CachePool, SharedStart, new_state
 from viz.backends.local.llama import FusedLlama
 from viz.errors import ModelError
 from viz.sampling import Logits
@@ -19,15 +18,13 @@ from viz.sampling import Logits
 # (ids [batch, count], state or None, how many of the last positions need logits) -> logits [batch, keep, vocabulary]
 Forward = Callable[[Tensor, Any, int], Tensor]
 
-# [new id, place in the cache]: which places each id sees, its own included, where that isn't all that come before it.
-Sight = NDArray[np.bool_]
-
 # What a model's state can take in once it has some: any number of ids, one at a time (Mamba), or it keeps none.
 Memory = Literal["chunks", "steps", "none"]
 
 # Small enough on a CPU that other visitors get their turn, and that logits take megabytes rather than gigabytes.
 # The packed layers take 120 rows at a time.
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 120, 512
+_WORTH_SHARING = 256  # ids; a shorter prompt is quicker copied to each row of a batch
 _USE_LESS = "Use a shorter text, fewer replies at once, or a smaller model."
 
 
@@ -61,8 +58,6 @@ class Network:
         self.device = device
         self.pool = CachePool(0)
         self.memory = memory
-        # Another forward pass may take an id's position from its place in the cache, which no short check would show.
-        self.takes_trees = isinstance(forward, FusedLlama) and memory == "chunks"
         self._forward = forward
         self._config = config
         rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
@@ -103,6 +98,12 @@ class Network:
             forked.select([0] * count)
             return forked
 
+    def offshoot(self, cache: Cache) -> Cache:
+        """A cache that goes on from `cache` an id at a time, in any number of rows. `cache` must stay as it is."""
+        if not isinstance(self._forward, FusedLlama) or cache.state is None or len(cache.ids) < _WORTH_SHARING:
+            return cache.copy(len(cache.ids))
+        return Cache(SharedStart(cache.state), [list(cache.ids)])
+
     def _give_back(self, cache: Cache) -> None:
         if self.can_keep(len(cache.ids)):
             self.pool.put(cache)
@@ -111,11 +112,8 @@ class Network:
         """Whether the state after `length` ids is still right once some of them are taken back."""
         return self._rope_switch is None or length <= self._rope_switch
 
-    def feed(self, cache: Cache, rows: Sequence[Sequence[int]], keep: int = 1, sight: Sight | None = None) -> Logits:
-        """Append ids to each row of `cache`. Returns logits [row, position, id] for the last `keep` positions.
-
-        Only a network that `takes_trees` can be given a `sight`.
-        """
+    def feed(self, cache: Cache, rows: Sequence[Sequence[int]], keep: int = 1) -> Logits:
+        """Append ids to each row of `cache`. Returns logits [row, position, id] for the last `keep` positions."""
         past = len(cache.ids)
         for ids, new in zip(cache.rows, rows, strict=True):
             ids += new
@@ -123,16 +121,11 @@ class Network:
             rows = cache.rows
         elif self.can_keep(past) != self.can_keep(len(cache.ids)) or (self.memory == "steps" and len(rows[0]) > 1):
             cache.state, rows = new_state(self._config), cache.rows
-        return self.run(rows, cache.state, keep, sight)
+        return self.run(rows, cache.state, keep)
 
-    def run(self, rows: Sequence[Sequence[int]], state: Any, keep: int, sight: Sight | None = None) -> Logits:
+    def run(self, rows: Sequence[Sequence[int]], state: Any, keep: int) -> Logits:
         with TORCH_LOCK, torch.inference_mode(), explaining_memory(_USE_LESS):
-            inputs = torch.tensor(rows, device=self.device), state, keep
-            if sight is None:
-                logits = self._forward(*inputs)
-            else:
-                assert isinstance(self._forward, FusedLlama)
-                logits = self._forward(*inputs, torch.tensor(sight, device=self.device))
+            logits = self._forward(torch.tensor(rows, device=self.device), state, keep)
             return logits.float().cpu().numpy()  # the step's one wait on the device
 
     def _chunk_end(self, start: int, first: int) -> int:
