@@ -97,6 +97,11 @@ def test_a_title_or_an_item_is_not_taken_for_the_header(table):
     assert [item.text for item in parse_items(table, "a.csv", "word")] == ["cat", "Word, he said", "word", "fish"]
 
 
+def test_a_title_with_commas_leaves_the_spaces_that_lead_items():
+    table = "Stimuli, word, version 2\nid,word\n1, cat\n2, dog"
+    assert [item.text for item in parse_items(table, "a.csv", "word")] == [" cat", " dog"]
+
+
 def test_a_private_file_stays_private(tmp_path):
     (tmp_path / "a.csv").touch(0o600)
     write_text(tmp_path / "a.csv", ["new"])

@@ -5,6 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
 from numbers import Integral
 from os import PathLike
@@ -86,27 +87,29 @@ class _Table:
 
 
 def _best_reading(text: str, name: str, column: str) -> _Table:
-    readings = {delimiter: _reading(text, delimiter, column) for delimiter in ",;\t|"}
-    tables = (
-        _table(rows[index:], fault, column, delimiter)
-        for delimiter, (rows, fault) in readings.items()
-        for index, (_, cells) in enumerate(rows[:_ROWS_ABOVE_HEADER])
-        if _places(cells, column)
-    )
+    reading = cache(partial(_reading, text))
+    tops = [
+        (delimiter, line, cells)
+        for delimiter in ",;\t|"
+        for line, cells in reading(delimiter, False)[0][:_ROWS_ABOVE_HEADER]
+    ]
+
+    def table_under(delimiter: str, line: int, header: list[str]) -> _Table:
+        # If a space follows every delimiter in the header, it belongs to the delimiter.
+        rows, fault = reading(delimiter, len(header) > 1 and all(title.startswith(" ") for title in header[1:]))
+        return _table(header, [row for row in rows if row[0] > line], fault, column, delimiter)
+
+    tables = (table_under(*top) for top in tops if _places(top[2], column))
     if best := max(tables, key=lambda table: (table.fit, not table.fault), default=None):
         return best
-    tops = (cells for rows, _ in readings.values() for _, cells in rows[:_ROWS_ABOVE_HEADER])
-    widest = max(tops, key=_filled, default=[])
+    widest = max((cells for _, _, cells in tops), key=_filled, default=[])
     raise InputError(f"{name} has no column “{column}”. Its columns seem to be: {', '.join(widest):.200}.")
 
 
-def _reading(text: str, delimiter: str, column: str) -> tuple[Rows, str | None]:
-    rows, fault = _read(text, delimiter=delimiter)
+def _reading(text: str, delimiter: str, is_spaced: bool) -> tuple[Rows, str | None]:
+    rows, fault = _read(text, delimiter=delimiter, skipinitialspace=is_spaced)
     if fault and delimiter == "\t":  # such files are often written with no quoting
         return _read(text, delimiter=delimiter, quoting=csv.QUOTE_NONE)
-    header = next((cells for _, cells in rows[:_ROWS_ABOVE_HEADER] if cells[1:] and _places(cells, column)), [])
-    if header and all(title.startswith(" ") for title in header[1:]):  # then the space belongs to the delimiter
-        return _read(text, delimiter=delimiter, skipinitialspace=True)
     return rows, fault
 
 
@@ -122,8 +125,8 @@ def _read(text: str, **dialect: Any) -> tuple[Rows, str | None]:
     return rows, None
 
 
-def _table(rows: Rows, fault: str | None, column: str, delimiter: str) -> _Table:
-    header, rows = [cell.strip() for cell in rows[0][1]], rows[1:]
+def _table(header: list[str], rows: Rows, fault: str | None, column: str, delimiter: str) -> _Table:
+    header = [cell.strip() for cell in header]
     place, *others = _places(header, column)
     if others:
         fault = f"more than one column is called “{column}”. Rename one."
