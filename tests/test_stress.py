@@ -4,6 +4,7 @@ import gc
 import random
 import sqlite3
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -18,6 +19,7 @@ import viz
 from benchmarks.client import Client, Outcome, app_process
 from benchmarks.harness import timed
 from tests.serving import serving, wait_until
+from tests.test_limits import PAST_LIMITS
 from tests.tiny import DISTILGPT2, GPT2, SMALL, ask
 from viz.backends.reply import Reply
 from viz.store.conversation import Conversation, Turn
@@ -126,6 +128,21 @@ def test_twenty_kills_lose_no_finished_message(home):
     print(f"\n20 kills: {len(finished)} finished replies, {len(lost)} lost")
     assert not lost
     assert_sound(home)
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="it caps another process")
+def test_requests_past_the_limits_under_a_cap_on_memory_and_time(tiny_folder):
+    with app_process("--model", tiny_folder, "--shared") as (started, url), Client(url, tiny_folder) as client:
+        client.say()
+        process, slowest = psutil.Process(started.pid), 0
+        process.rlimit(psutil.RLIMIT_DATA, [process.memory_info().data + 2**30] * 2)
+        process.rlimit(psutil.RLIMIT_CPU, [int(sum(process.cpu_times()[:2])) + 30] * 2)
+        for route, body, message in PAST_LIMITS:
+            request, start = body(), time.perf_counter()
+            assert message in client.run(route, **request).error
+            slowest = max(slowest, time.perf_counter() - start)
+        assert client.say().text
+    print(f"\n{len(PAST_LIMITS)} requests past limits, with 1 GB and 30 s to spend: slowest refusal {slowest:.2f} s")
 
 
 def test_two_copies_share_a_data_folder(home, tiny_folder):

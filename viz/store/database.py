@@ -95,6 +95,13 @@ class Database:
             row = connection.execute(query, (conversation_id, owner)).fetchone()
             return float(row[0]) if row else None
 
+    def size(self, owner: str) -> int:
+        """The bytes in all of an owner's turns."""
+        with self._transaction() as connection:
+            query = """SELECT total(length(CAST(content || system AS BLOB))) + total(length(trace)) FROM turns
+                JOIN conversations ON conversations.id = conversation WHERE owner = ?"""
+            return int(connection.execute(query, (owner,)).fetchone()[0])
+
     def load(self, owner: str, conversation_id: str) -> Conversation | None:
         with self._transaction() as connection:
             query = "SELECT * FROM conversations WHERE id = ? AND owner = ?"

@@ -14,8 +14,10 @@ _KEPT_OPEN = 16
 
 
 class Library:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, quota: int | None = None) -> None:
+        """`quota`: the bytes that each owner may keep."""
         self._database = database
+        self._quota = quota
         self._lock = threading.RLock()
         self._open: WeakValueDictionary[str, Conversation] = WeakValueDictionary()  # all that anything still holds
         self._recent: dict[str, Conversation] = {}
@@ -30,6 +32,15 @@ class Library:
             Listing(one.id, one.title, one.updated) for one in waiting if text.casefold() in one.title.casefold()
         ]
         return unsaved + self._database.search(owner, text, limit)
+
+    def check_room(self, owner: str) -> None:
+        """Asked before work starts, so that nothing is lost: what has been made is always saved."""
+        with suppress(StoreError):  # saving will say so, and the chat goes on
+            if self._quota and self._database.size(owner) >= self._quota:
+                raise InputError(
+                    f"Your saved conversations have reached the limit of {self._quota / 2**20:,.0f} MB. "
+                    "Export and delete some to go on."
+                )
 
     def open(self, owner: str, conversation_id: str) -> Conversation:
         with self._lock:

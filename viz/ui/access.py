@@ -2,7 +2,9 @@
 
 import hashlib
 import secrets
-from dataclasses import dataclass
+import time
+from collections import Counter
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -13,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 OWNER = "owner"
 MAX_REQUEST_BYTES = 64 * 2**20
+MAX_REQUESTS_EACH, RATE_SECONDS = 1000, 10  # room for dragging a slider in the inspector
 
 _COOKIE = "tokenhue-visitor"
 _COOKIE_SECONDS = 400 * 24 * 3600  # the longest that browsers allow
@@ -28,6 +31,8 @@ class Gate:
     app: ASGIApp
     shared: bool
     has_logins: bool
+    _requests: Counter[str] = field(default_factory=Counter)  # by visitor, in this period
+    _period_end: float = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -69,9 +74,19 @@ class Gate:
             return 413, f"A request must state its length, which is at most {MAX_REQUEST_BYTES // 2**20} MB."
         if path.startswith("/gradio_api/") and not path.startswith(_GRADIO_ROUTES):
             return 404, "Not found."
-        if path.startswith("/tokenhue/api/") and not request.state.visitor:
+        if not path.startswith("/tokenhue/api/"):
+            return None
+        if not request.state.visitor:
             return 401, "Sign in first: reload the page."
+        if self.shared and self._count(request.state.visitor) > MAX_REQUESTS_EACH:
+            return 429, f"The limit is {MAX_REQUESTS_EACH:,} requests in {RATE_SECONDS} seconds. Wait, and try again."
         return None
+
+    def _count(self, visitor: str) -> int:
+        if time.monotonic() >= self._period_end:
+            self._requests, self._period_end = Counter(), time.monotonic() + RATE_SECONDS
+        self._requests[visitor] += 1
+        return self._requests[visitor]
 
 
 def _host_name(host: str) -> str | None:

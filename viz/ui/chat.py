@@ -54,7 +54,9 @@ class Step(OnTurn):
     force: int | Text | None = None
 
 
-def writer_for(app: App, job: Job, form: ChatForm) -> Writer:
+def writer_for(app: App, job: Job, form: ChatForm, *, adds: bool = True) -> Writer:
+    if adds:
+        app.library.check_room(job.visitor)
     conversation = (
         app.library.open(job.visitor, form.conversation) if form.conversation else Conversation(owner=job.visitor)
     )

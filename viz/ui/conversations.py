@@ -73,7 +73,7 @@ def colour(app: App, job: Job, form: ChatForm) -> None:
 @routes.job
 def switch(app: App, job: Job, form: Open) -> None:
     """Show another branch. Only the turns below the fork are sent."""
-    writer = writer_for(app, job, ChatForm(model="", **form.model_dump()))
+    writer = writer_for(app, job, ChatForm(model="", **form.model_dump()), adds=False)
     conversation = writer.transcript.conversation
     shown = conversation.path(conversation.leaf)[:-1]  # the last turn looks different once it isn't the last
     conversation.show(form.turn or "")

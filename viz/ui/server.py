@@ -25,6 +25,7 @@ from viz.ui.layout import THEME, build_page
 from viz.ui.models import Loader, Models
 from viz.ui.routing import App
 
+MAX_SAVED_BYTES_EACH = 500 * 2**20
 _ROUTED = (chat, compare, control, conversations, documents, inspector, text, vocabulary)
 
 
@@ -51,7 +52,7 @@ def start(
     shared = shared or share or bool(logins) or host not in LOOPBACK
     _check_address(host, port or 0)
     models = Models(names, loader, only_named=shared)
-    app = App(models, _open_library(), Jobs(models))
+    app = App(models, _open_library(MAX_SAVED_BYTES_EACH if shared else None), Jobs(models))
     page = build_page(models, is_remote=is_remote)
     _, url, public_url = page.launch(
         server_name=f"[{host}]" if ":" in host else host,
@@ -89,8 +90,8 @@ def _routes(app: App) -> Starlette:
     return routes
 
 
-def _open_library() -> Library:
-    library = Library(Database(data_folder() / "conversations.sqlite"))
+def _open_library(quota: int | None) -> Library:
+    library = Library(Database(data_folder() / "conversations.sqlite"), quota)
     try:
         library.search(OWNER, limit=1)
     except NewerStoreError:
