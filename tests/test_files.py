@@ -73,6 +73,7 @@ def test_item_tables(tmp_path, table):
     ("table", "message"),
     [
         ("id,text\n1,a", "no column “sentence”.*id, text"),
+        ('id, "a, sentence, b"\n1, a', "no column “sentence”"),
         ("id,sentence\n1,Yes, he said", "line 2 has more cells"),
         ('id,sentence\n1,a\n2,"never closed\n3,b', "quotation mark is out of place after line 2"),
         ("sentence,sentence\na,b", "more than one column"),
@@ -95,6 +96,13 @@ def test_a_malformed_table(table, message):
 )
 def test_a_title_or_an_item_is_not_taken_for_the_header(table):
     assert [item.text for item in parse_items(table, "a.csv", "word")] == ["cat", "Word, he said", "word", "fish"]
+
+
+@pytest.mark.parametrize("title", ["note", "note, long", "two\nlines"])
+def test_a_quoted_title_after_a_space(title):
+    assert parse_items(f'id, word, "{title}"\n1, cat, x', "a.csv", "word") == [
+        ("cat", {"item": 1, "id": "1", title: "x"})
+    ]
 
 
 def test_a_title_with_commas_leaves_the_spaces_that_lead_items():

@@ -94,12 +94,13 @@ def _best_reading(text: str, name: str, column: str) -> _Table:
         for line, cells in reading(delimiter, False)[0][:_ROWS_ABOVE_HEADER]
     ]
 
-    def table_under(delimiter: str, line: int, header: list[str]) -> _Table:
+    def table_under(delimiter: str, line: int, header: list[str]) -> _Table | None:
         # If a space follows every delimiter in the header, it belongs to the delimiter.
         rows, fault = reading(delimiter, len(header) > 1 and all(title.startswith(" ") for title in header[1:]))
-        return _table(header, [row for row in rows if row[0] > line], fault, column, delimiter)
+        rows = [row for row in rows if row[0] >= line]
+        return _table(rows, fault, column, delimiter) if rows and _places(rows[0][1], column) else None
 
-    tables = (table_under(*top) for top in tops if _places(top[2], column))
+    tables = filter(None, (table_under(*top) for top in tops if _places(top[2], column)))
     if best := max(tables, key=lambda table: (table.fit, not table.fault), default=None):
         return best
     widest = max((cells for _, _, cells in tops), key=_filled, default=[])
@@ -125,8 +126,8 @@ def _read(text: str, **dialect: Any) -> tuple[Rows, str | None]:
     return rows, None
 
 
-def _table(header: list[str], rows: Rows, fault: str | None, column: str, delimiter: str) -> _Table:
-    header = [cell.strip() for cell in header]
+def _table(rows: Rows, fault: str | None, column: str, delimiter: str) -> _Table:
+    header, rows = [cell.strip() for cell in rows[0][1]], rows[1:]
     place, *others = _places(header, column)
     if others:
         fault = f"more than one column is called “{column}”. Rename one."
