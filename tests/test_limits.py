@@ -81,6 +81,7 @@ def test_a_visitor_who_asks_too_often_must_wait(tmp_path, tiny_folder, monkeypat
     ):
         assert [hasty.call("conversations/search").status_code for _ in range(6)] == [200] * 5 + [429]
         assert "5 requests in 10 seconds" in hasty.say().error
+        assert hasty.call("control/stop", job="any").is_success
         assert other.say().text
         clock.monotonic = lambda: access.RATE_SECONDS
         assert hasty.say().text
@@ -95,7 +96,12 @@ def test_a_visitor_over_the_quota_keeps_everything_and_can_make_room(tmp_path, t
         Client(running.url) as other,
     ):
         first = full.say()
-        for outcome in (full.say(), full.run("chat/retry", **first.on, settings={"max_tokens": 1})):
+        exported = full.call("documents/download", key=first.conversation, format="json").text
+        for outcome in (
+            full.say(),
+            full.run("chat/retry", **first.on, settings={"max_tokens": 1}),
+            full.run("documents/open", source={"text": exported}),
+        ):
             assert ("reached the limit" in outcome.error) == is_shared
         assert full.run("conversations/switch", **first.on).text == first.text
         assert other.say().text

@@ -78,7 +78,11 @@ class Gate:
             return None
         if not request.state.visitor:
             return 401, "Sign in first: reload the page."
-        if self.shared and self._count(request.state.visitor) > MAX_REQUESTS_EACH:
+        if (
+            self.shared
+            and not path.endswith("/control/stop")
+            and self._count(request.state.visitor) > MAX_REQUESTS_EACH
+        ):
             return 429, f"The limit is {MAX_REQUESTS_EACH:,} requests in {RATE_SECONDS} seconds. Wait, and try again."
         return None
 

@@ -59,11 +59,12 @@ def open_(app: App, visitor: str, form: Open) -> dict[str, Any]:
 @routes.job
 def colour(app: App, job: Job, form: ChatForm) -> None:
     """Score those of the user's messages on show that haven't been."""
-    writer = writer_for(app, job, form)
+    writer = writer_for(app, job, form, adds=False)
     path = writer.transcript.conversation.path(writer.transcript.conversation.leaf)
     unscored = [turn for turn in path if turn.role == "user" and turn.content and not turn.trace]
     try:
         for turn in unscored:
+            app.library.check_room(job.visitor)
             writer.score_message(job.model(form.model), turn)
     finally:
         if unscored:

@@ -68,6 +68,7 @@ def open_(app: App, job: Job, form: Open) -> None:
     limit = MAX_OPENED_BYTES_SHARED if app.models.only_named else MAX_OPENED_BYTES
     document = parse(form.source.read(limit), form.source.name)
     if isinstance(document, Conversation):
+        app.library.check_room(job.visitor)
         document.owner = job.visitor
         app.library.save(document, *document.turns.values())
         job.send("conversation", id=document.id)
