@@ -75,7 +75,7 @@ def test_a_new_turn_sends_the_same_amount_however_long_the_history(client):
     reply, sizes = client.say(), []
     for _ in range(10):
         reply = client.say(after=reply, settings={"max_tokens": 40})
-        sizes.append(len(json.dumps(reply)))
+        sizes.append(len(json.dumps(reply.of("turns"))))
     assert sizes[-1] < 1.3 * sizes[0]
 
 

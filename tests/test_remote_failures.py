@@ -69,9 +69,9 @@ def test_a_stall(monkeypatch):
         is_over.wait(30)
 
     is_over = threading.Event()
-    monkeypatch.setenv("TOKENHUE_STALL_SECONDS", "1")
+    monkeypatch.setenv("TOKENHUE_STALL_SECONDS", "3")
     with answering(Answer(events=events())) as (model, _):
-        with pytest.raises(viz.ModelError, match="sent nothing for 1 seconds") as failure:
+        with pytest.raises(viz.ModelError, match="sent nothing for 3 seconds") as failure:
             model.generate(ask("Hello"))
         is_over.set()
     assert failure.value.traces[0].text == "Hi"

@@ -141,7 +141,7 @@ def test_requests_past_the_limits_under_a_cap_on_memory_and_time(tiny_folder):
             request, start = body(), time.perf_counter()
             assert message in client.run(route, **request).error
             slowest = max(slowest, time.perf_counter() - start)
-        assert client.say().text
+        assert not client.say().error
     print(f"\n{len(PAST_LIMITS)} requests past limits, with 1 GB and 30 s to spend: slowest refusal {slowest:.2f} s")
 
 

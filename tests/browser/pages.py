@@ -4,6 +4,8 @@ import json
 
 from playwright.sync_api import expect
 
+SETTING_KEYS = {"Length_limit": "max_tokens", "Replies_at_once": "count", "System_prompt": "system"}
+
 
 class Viewer:
     def __init__(self, page):
@@ -77,10 +79,8 @@ class AppPage(Viewer):
             control.fill(str(value))
             if name == "Model":
                 control.press("Enter")
-            saved = (
-                "v => Object.values(JSON.parse(sessionStorage['tokenhue-settings'] ?? '{}').values ?? {}).includes(v)"
-            )
-            self.page.wait_for_function(saved, arg=value)
+            saved = "([key, value]) => JSON.parse(sessionStorage['tokenhue-settings'] ?? '{}').values?.[key] === value"
+            self.page.wait_for_function(saved, arg=[SETTING_KEYS.get(name, name.lower()), value])
         self.button("Settings").click()
 
     def start(self, name, wait=True):
