@@ -52,7 +52,7 @@ def _indicators(figure: "Figure", report: Report) -> None:
     panels = figure.subplots(1, len(others), squeeze=False)[0]
     for panel, (name, label) in zip(panels, others.items(), strict=True):
         values = np.array([getattr(token, name) for token in tokens])
-        points = panel.scatter(indicator, values, c=ids, s=4, linewidths=0, cmap="turbo")
+        points = panel.scatter(indicator, values, c=ids, s=4, linewidths=0, cmap="rainbow")
         panel.set(xlabel=report.subject.indicator, ylabel=label)
     figure.colorbar(points, ax=panels[-1], label="token id")
 
