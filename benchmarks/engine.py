@@ -172,7 +172,7 @@ def score() -> Iterator[Row]:
             ours, theirs = interleaved(
                 partial(_cold, model, partial(model.score, text)),
                 partial(timed, partial(baselines.score, plain, ids)),
-                rounds=3 if count == 1_000 else 1,
+                rounds=7 if count == 1_000 else 1,
                 warm_up=count == 1_000,
             )
             yield Row(f"scoring {count:,} tokens, {short(name)}", ours, theirs, "s", goal)
