@@ -74,13 +74,6 @@ def test_a_rotation_that_also_scales(tmp_path):
     assert worst_error(model.generate(PROSE, max_tokens=10, seed=1), plain_model(folder)) < TOLERANCE
 
 
-@pytest.mark.skipif(not layers.is_available(layers.packed_half), reason="this torch has no packed layers")
-def test_a_large_layer_with_a_bias():
-    torch.manual_seed(0)
-    weight, bias, inputs = torch.randn(20_001, 8).half(), torch.randn(20_001), torch.randn(2, 3, 8)
-    torch.testing.assert_close(layers.packed_half(weight, bias)(inputs), inputs @ weight.float().T + bias)
-
-
 class Operators(TorchDispatchMode):
     def __init__(self):
         super().__init__()

@@ -5,7 +5,6 @@ Decoding is bound by reading weights, so 16-bit weights with float32 arithmetic 
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import repeat
 from typing import Any
 
 import torch
@@ -20,14 +19,9 @@ Packer = Callable[[Tensor, Tensor | None], Product]
 # Most bfloat16 layers hold a few weights too small for float16 to represent exactly; they move by up to 3e-8.
 _MAX_WEIGHT_SHIFT = 1e-7
 _ROWS_AT_ONCE = 4096
-_ROWS_IN_CACHE = 8192  # a packed weight is read again for every few inputs, so a larger one is multiplied in parts
 
 
 def packed_half(weight: Tensor, bias: Tensor | None) -> Product:
-    if len(weight) > _ROWS_IN_CACHE:
-        biases = repeat(None) if bias is None else bias.split(_ROWS_IN_CACHE)
-        parts = list(map(packed_half, weight.split(_ROWS_IN_CACHE), biases))
-        return lambda inputs: torch.cat([part(inputs) for part in parts], -1)
     packed = torch.ops.quantized.linear_prepack_fp16(weight.float().contiguous(), bias)
     # The usual call asks `packed` for __torch_function__, which costs a C++ exception in every layer of every step.
     multiply, operator = torch._C._dispatch_call_boxed, torch.ops.quantized.linear_dynamic_fp16.default._handle

@@ -22,8 +22,7 @@ Forward = Callable[[Tensor, Any, int], Tensor]
 Memory = Literal["chunks", "steps", "none"]
 
 # Small enough on a CPU that other visitors get their turn, and that logits take megabytes rather than gigabytes.
-# The packed layers take 120 rows at a time.
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 120, 512
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 168, 512
 _WORTH_SHARING = 256  # ids; a shorter prompt is quicker copied to each row of a batch
 _USE_LESS = "Use a shorter text, fewer replies at once, or a smaller model."
 
