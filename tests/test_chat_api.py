@@ -75,7 +75,8 @@ def test_a_new_turn_sends_the_same_amount_however_long_the_history(client):
     reply, sizes = client.say(), []
     for _ in range(10):
         reply = client.say(after=reply, settings={"max_tokens": 40})
-        sizes.append(len(json.dumps(reply.of("turns"))))
+        # How many updates of tokens there are depends on the machine's speed.
+        sizes.append(len(json.dumps([event for event in reply if event["type"] != "tokens"])))
     assert sizes[-1] < 1.3 * sizes[0]
 
 
