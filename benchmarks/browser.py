@@ -15,9 +15,9 @@ import viz
 from benchmarks.chromium import chromium
 from benchmarks.client import app_process
 from benchmarks.harness import DEFAULT, SMALL, STORY, Row, interleaved, short
-from viz.store.conversation import Conversation, Turn
+from viz.core.conversation import Conversation, Turn
+from viz.core.trace import Trace
 from viz.store.database import Database
-from viz.trace import Trace
 from viz.ui.access import OWNER
 
 LENGTH, HISTORY = 200, 50_000

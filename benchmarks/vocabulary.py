@@ -7,9 +7,9 @@ from transformers import AutoTokenizer
 import viz
 from benchmarks import baselines
 from benchmarks.harness import GPT2, Row, interleaved, timed
-from viz.audit.classes import classify
-from viz.audit.report import UNDER_TRAINED
-from viz.audit.verification import Verifier, prompts_for
+from viz.analysis.audit.classes import classify
+from viz.analysis.audit.report import UNDER_TRAINED
+from viz.analysis.audit.verification import Verifier, prompts_for
 from viz.backends.local.model import LocalModel
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import run_to_end

@@ -13,10 +13,10 @@ from benchmarks import baselines
 from benchmarks.client import Client
 from tests.serving import serving, tiny_loader
 from tests.tiny import DISTILGPT2, GPT2, PLANTED, plain_model, save_tiny
-from viz.audit.classes import classify
-from viz.audit.results import remarks_for
-from viz.audit.running import Audit
-from viz.audit.verification import Verifier, prompts_for
+from viz.analysis.audit.classes import classify
+from viz.analysis.audit.results import remarks_for
+from viz.analysis.audit.running import Audit
+from viz.analysis.audit.verification import Verifier, prompts_for
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import run_to_end
 

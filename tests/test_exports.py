@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import viz
 from tests.damage import damaged
 from tests.tiny import PROSE, VOCABULARY_SIZE, ask
+from viz.core.conversation import Conversation, Turn
+from viz.readers.saved import parse
 from viz.render.exports import export
-from viz.saved import parse
-from viz.store.conversation import Conversation, Turn
 
 HOSTILE = '=1+1;@a\t-b\n+c "><img src=x onerror=f()> ${1} {{x}} </script> \x1b[2J café 🦩\r\n'
 TEXTS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=40)

@@ -12,9 +12,9 @@ from scipy.stats import entropy
 import viz
 from tests.tiny import END, PROSE, VOCABULARY_SIZE, ask, plain_logprobs, plain_model, save_tiny, worst_error
 from viz import InputError, ModelError, Trace
-from viz.backends.branching import branch_reply
-from viz.backends.step import Step
-from viz.sampling import Settings
+from viz.analysis.branching import branch_reply
+from viz.core.sampling import Settings
+from viz.core.step import Step
 
 
 def force(model, *parts, **settings):

@@ -7,7 +7,7 @@ import pytest
 import viz
 from benchmarks.servers import MODEL, llama_server, ollama
 from tests.tiny import PROSE, ask
-from viz.backends.branching import branch_reply
+from viz.analysis.branching import branch_reply
 
 pytestmark = pytest.mark.servers
 # Ollama's template leaves out the default system prompt, so one is given.

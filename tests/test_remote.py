@@ -13,8 +13,8 @@ from tests.damage import damaged
 from tests.remote import CHAT, DONE, END, HALF, HI, LEGACY, QUARTER, answering, completions, vllm
 from tests.serving import modules_imported_by
 from tests.tiny import PROSE, ask, plain_model, save_tiny, worst_error
-from viz.backends.branching import branch_reply
-from viz.saved import parse
+from viz.analysis.branching import branch_reply
+from viz.readers.saved import parse
 
 
 def reply(*events, **settings):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from viz import InputError
-from viz.sampling import Distribution, Settings, likeliest
+from viz.core.sampling import Distribution, Settings, likeliest
 
 
 def probabilities(logits, history=(), **settings):

@@ -8,8 +8,8 @@ import pytest
 
 from tests.tiny import PROSE
 from viz import InputError
-from viz.errors import StoreError
-from viz.store.conversation import Conversation, Turn
+from viz.core.conversation import Conversation, Turn
+from viz.core.errors import StoreError
 from viz.store.database import Database
 from viz.store.library import Library
 

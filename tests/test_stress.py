@@ -21,8 +21,8 @@ from benchmarks.harness import timed
 from tests.serving import serving, wait_until
 from tests.test_limits import PAST_LIMITS
 from tests.tiny import DISTILGPT2, GPT2, SMALL, ask
-from viz.backends.reply import Reply
-from viz.store.conversation import Conversation, Turn
+from viz.core.conversation import Conversation, Turn
+from viz.core.reply import Reply
 from viz.store.database import Database
 from viz.ui.access import OWNER
 

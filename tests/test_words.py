@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 import viz
 from tests.tiny import END, PROSE, plain_logprobs, plain_model, worst_error
-from viz.words import words_of
+from viz.core.words import words_of
 
 
 def test_a_word_sums_its_tokens_and_keeps_its_punctuation(tiny):

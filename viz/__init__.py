@@ -4,35 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from viz.audit.running import audit_vocabulary as audit_vocabulary
+    from viz.analysis.audit.running import audit_vocabulary as audit_vocabulary
+    from viz.analysis.comparing import compare as compare
     from viz.backends import load as load
-    from viz.backends.comparing import compare as compare
     from viz.backends.model import Model as Model
-    from viz.comparison import Comparison as Comparison
-    from viz.errors import InputError as InputError
-    from viz.errors import ModelError as ModelError
-    from viz.errors import TokenhueError as TokenhueError
-    from viz.items import Item as Item
-    from viz.items import read_items as read_items
+    from viz.core.comparison import Comparison as Comparison
+    from viz.core.errors import InputError as InputError
+    from viz.core.errors import ModelError as ModelError
+    from viz.core.errors import TokenhueError as TokenhueError
+    from viz.core.trace import Candidate as Candidate
+    from viz.core.trace import Token as Token
+    from viz.core.trace import Trace as Trace
+    from viz.readers.items import Item as Item
+    from viz.readers.items import read_items as read_items
+    from viz.readers.saved import read as read
     from viz.render.exports import save as save
     from viz.render.exports import to_dataframe as to_dataframe
-    from viz.saved import read as read
-    from viz.trace import Candidate as Candidate
-    from viz.trace import Token as Token
-    from viz.trace import Trace as Trace
 
 # Each name is imported when it is first used, so that `tokenhue --help` answers at once.
 _MODULES = {
-    "audit.running": ["audit_vocabulary"],
+    "analysis.audit.running": ["audit_vocabulary"],
     "backends": ["load"],
-    "backends.comparing": ["compare"],
+    "analysis.comparing": ["compare"],
     "backends.model": ["Model"],
-    "comparison": ["Comparison"],
-    "errors": ["InputError", "ModelError", "TokenhueError"],
-    "items": ["Item", "read_items"],
+    "core.comparison": ["Comparison"],
+    "core.errors": ["InputError", "ModelError", "TokenhueError"],
+    "readers.items": ["Item", "read_items"],
     "render.exports": ["save", "to_dataframe"],
-    "saved": ["read"],
-    "trace": ["Candidate", "Token", "Trace"],
+    "readers.saved": ["read"],
+    "core.trace": ["Candidate", "Token", "Trace"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

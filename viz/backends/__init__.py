@@ -3,7 +3,7 @@
 from os import PathLike, fspath
 
 from viz.backends.model import Model, Progress
-from viz.errors import InputError
+from viz.core.errors import InputError
 
 
 def load(

@@ -6,13 +6,13 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from viz.backends.prompt import Message, Prefix, Prompt, check_prompt, check_text, without_records
-from viz.backends.reply import Generation, Reply, Stream
-from viz.backends.step import Step
-from viz.errors import InputError, ModelError
-from viz.items import Item
-from viz.sampling import MAX_SEED, Settings
-from viz.trace import Candidate, Probabilities, Trace
+from viz.core.errors import InputError, ModelError
+from viz.core.prompt import Message, Prefix, Prompt, check_prompt, check_text, without_records
+from viz.core.reply import Generation, Reply, Stream
+from viz.core.sampling import MAX_SEED, Settings
+from viz.core.step import Step
+from viz.core.trace import Candidate, Probabilities, Trace
+from viz.readers.items import Item
 
 MAX_REPLIES = 8
 

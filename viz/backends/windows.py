@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from viz.trace import Trace
+from viz.core.trace import Trace
 
 
 class Window(NamedTuple):

@@ -15,7 +15,7 @@ from viz.cli.messages import complain
 from viz.cli.score import score
 from viz.cli.serve import serve
 from viz.cli.view import view
-from viz.errors import TokenhueError
+from viz.core.errors import TokenhueError
 
 INTERRUPTED = 130
 

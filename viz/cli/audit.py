@@ -28,7 +28,7 @@ def audit(
     output: options.OutputFile = None,
 ) -> None:
     """Find the tokens that a model hardly saw in training. An interrupted audit resumes."""
-    from viz.audit.report import NEEDS_WEIGHTS
+    from viz.analysis.audit.report import NEEDS_WEIGHTS
     from viz.cli.output import chosen_format, deliver
     from viz.render.audit import export
     from viz.render.exports import FORMATS
@@ -36,8 +36,8 @@ def audit(
     if server:
         raise viz.ModelError(NEEDS_WEIGHTS)
     chosen = chosen_format(form, output, FORMATS | {".md": "markdown"})
-    from viz.audit.indicators import parse_ids
-    from viz.audit.running import audit_vocabulary
+    from viz.analysis.audit.indicators import parse_ids
+    from viz.analysis.audit.running import audit_vocabulary
 
     with progress() as report_progress:
         report = audit_vocabulary(

@@ -34,7 +34,7 @@ def compare(
     by: options.By = None,
 ) -> None:
     """Score one text under two models, or after two contexts."""
-    from viz.backends.comparing import Comparing, typed_contexts
+    from viz.analysis.comparing import Comparing, typed_contexts
     from viz.cli.output import Output
 
     sources = list(zip(_pair("model", model), _pair("revision", revision), strict=True))

@@ -10,8 +10,8 @@ from viz.cli import options
 from viz.cli.messages import tell
 
 if TYPE_CHECKING:
-    from viz.backends.reply import Generation
     from viz.cli.output import Output
+    from viz.core.reply import Generation
 
 _VERBOSE_ROWS = 10
 
@@ -48,7 +48,7 @@ def generate(
     """Write a reply, in colour as it comes."""
     given = locals()
     from viz.cli.output import Output
-    from viz.sampling import Settings
+    from viz.core.sampling import Settings
 
     settings = {name: given[name] for name in Settings.model_fields}
     if verbose:
@@ -61,7 +61,7 @@ def generate(
 
 
 def _prompt(prompt: str | None, raw: bool, system: str | None, messages: str | None) -> str | list[dict[str, Any]]:
-    from viz.backends.prompt import parse_messages
+    from viz.core.prompt import parse_messages
 
     if raw and (system or messages):
         raise viz.InputError("--raw uses no chat template, so it can't go with --system or --messages.")

@@ -50,7 +50,7 @@ def load_model(name: str | None, server: str | None, device: str, dtype: str, re
 
 
 def read_input(name: str, limit: int | None = None) -> str:
-    from viz.files import MAX_TEXT_BYTES, decode, read_text
+    from viz.readers.text import MAX_TEXT_BYTES, decode, read_text
 
     limit = limit or MAX_TEXT_BYTES
     if name != STANDARD_INPUT:

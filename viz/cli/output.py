@@ -10,14 +10,14 @@ from pathlib import Path
 from rich.console import Console
 
 from viz.cli.messages import tell
-from viz.comparison import Comparison
-from viz.errors import InputError
-from viz.files import write_text
+from viz.core.comparison import Comparison
+from viz.core.errors import InputError
+from viz.disk import write_text
+from viz.readers.saved import Document
 from viz.render.exports import FORMATS, export
 from viz.render.spreadsheet import to_csv
 from viz.render.tables import Table, table
 from viz.render.terminal import Terminal, columns
-from viz.saved import Document
 
 _NOTES_SHOWN = 5
 

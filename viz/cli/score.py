@@ -9,7 +9,7 @@ from viz.cli import options
 from viz.cli.messages import complain, work_through
 
 if TYPE_CHECKING:
-    from viz.items import Item
+    from viz.readers.items import Item
 
 
 def score(
@@ -56,7 +56,7 @@ def score(
 
 def _read(name: str, lines: bool, column: str | None, *, is_one_of_many: bool) -> list["Item"]:
     """A file that can't be used is reported, and the others go ahead."""
-    from viz.items import Item, parse_items
+    from viz.readers.items import Item, parse_items
     from viz.render.formats import harmless
 
     try:

@@ -18,7 +18,7 @@ def view(
 ) -> None:
     """Show or convert a JSON export, or a saved API response. It needs no model."""
     from viz.cli.output import Output
-    from viz.saved import MAX_SAVED_BYTES, parse
+    from viz.readers.saved import MAX_SAVED_BYTES, parse
 
     target = Output.checked(form, output, by, space_correction, scale, safe_colours, [file])
     target.write(parse(options.read_input(file, MAX_SAVED_BYTES), file))

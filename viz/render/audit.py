@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from viz.audit.report import UNDER_TRAINED, AuditedToken, Report
+from viz.analysis.audit.report import UNDER_TRAINED, AuditedToken, Report
 from viz.render import formats, page
 from viz.render.assets import render
 from viz.render.audit_plots import plots

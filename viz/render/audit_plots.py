@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from viz.audit.report import UNDER_TRAINED, Report
+from viz.analysis.audit.report import UNDER_TRAINED, Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,10 +6,10 @@ from typing import Any
 
 from markupsafe import Markup
 
+from viz.core.trace import Token, summarise
 from viz.render.assets import render
 from viz.render.markdown import Block, Document
 from viz.render.spans import Spans
-from viz.trace import Token, summarise
 
 _THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
 # Long text is cut into blocks, so that the browser can skip those out of sight: after a line, or else before a word.

@@ -5,12 +5,12 @@ from typing import Any
 
 from markupsafe import Markup
 
-from viz.comparison import Comparison, Stretch
+from viz.core.comparison import Comparison, Stretch
+from viz.core.trace import Trace
 from viz.render import formats
 from viz.render.assets import render
 from viz.render.passage import passage
 from viz.render.spans import Spans
-from viz.trace import Trace
 
 
 class _SideSpans(Spans):

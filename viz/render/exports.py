@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from viz.comparison import Comparison
-from viz.errors import InputError
-from viz.files import write_text
+from viz.core.comparison import Comparison
+from viz.core.conversation import Conversation
+from viz.core.errors import InputError
+from viz.core.trace import Trace
+from viz.disk import write_text
+from viz.readers.saved import Document
 from viz.render import page
 from viz.render.comparison import side_by_side
 from viz.render.passage import labelled_passage
 from viz.render.spreadsheet import to_csv
 from viz.render.tables import table
 from viz.render.transcript import Transcript
-from viz.saved import Document
-from viz.store.conversation import Conversation
-from viz.trace import Trace
 
 if TYPE_CHECKING:
     from pandas import DataFrame

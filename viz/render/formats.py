@@ -4,7 +4,7 @@ import math
 import re
 from functools import lru_cache
 
-from viz.trace import Candidate, Finish, Probabilities, Stage
+from viz.core.trace import Candidate, Finish, Probabilities, Stage
 
 UNKNOWN = "?"
 

@@ -4,10 +4,10 @@ import heapq
 
 from markupsafe import Markup
 
+from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.render.body import body
 from viz.render.spans import Spans
-from viz.trace import Trace
 
 _SURPRISES = 8
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from viz.trace import Token
+from viz.core.trace import Token
 
 Colour = tuple[int, int, int]
 DEFAULT_STEEPNESS = 15

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from markdown_it.common.utils import escapeHtml
 
-from viz.audit.results import remarks_for
+from viz.analysis.audit.results import remarks_for
+from viz.core.trace import Candidate, Token, Trace, pieces_ending_at
 from viz.render import formats
 from viz.render.scales import measures_of
-from viz.trace import Candidate, Token, Trace, pieces_ending_at
 
 _DIGITS = {"p": ".5g", "b": ".3g", "x": ".5g", "r": ".0f", "d": ".3g"}
 

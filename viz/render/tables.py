@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any
 
-from viz.comparison import Comparison, Stretch
-from viz.errors import InputError
+from viz.core.comparison import Comparison, Stretch
+from viz.core.conversation import Conversation
+from viz.core.errors import InputError
+from viz.core.trace import Token, Trace
+from viz.core.words import WHITE_SPACE, sum_if_known, word_ranges, words_of
+from viz.readers.saved import Document
 from viz.render import formats
-from viz.saved import Document
-from viz.store.conversation import Conversation
-from viz.trace import Token, Trace
-from viz.words import WHITE_SPACE, sum_if_known, word_ranges, words_of
 
 Row = dict[str, Any]
 UNITS = ("token", "word", "text")

@@ -10,13 +10,13 @@ from rich.color import Color, ColorSystem
 from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
-from viz.comparison import Comparison
+from viz.core.comparison import Comparison
+from viz.core.conversation import Conversation
+from viz.core.trace import Token, Trace, pieces_ending_at
+from viz.readers.saved import Document
 from viz.render import formats
 from viz.render.scales import SCALES, Colour, measures_of
 from viz.render.tables import Table, table
-from viz.saved import Document
-from viz.store.conversation import Conversation
-from viz.trace import Token, Trace, pieces_ending_at
 
 _TINT = 0.45  # the scale's colour over white, under black text: readable whatever the terminal's own colours
 _LINE = re.compile(r"[^\n]+")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
+from viz.core.conversation import Conversation, Turn
+from viz.core.trace import shared_length
 from viz.render.assets import render
 from viz.render.passage import open_passage, passage
 from viz.render.spans import Spans
-from viz.store.conversation import Conversation, Turn
-from viz.trace import shared_length
 
 
 @dataclass

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from viz.errors import InputError, StoreError, first_line
-from viz.store.conversation import Conversation, Turn
-from viz.trace import Trace, shared_length
+from viz.core.conversation import Conversation, Turn
+from viz.core.errors import InputError, StoreError, first_line
+from viz.core.trace import Trace, shared_length
 
 # Entry n takes the schema from version n to n + 1. Released entries never change.
 MIGRATIONS = [

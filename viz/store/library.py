@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakSet, WeakValueDictionary
 
-from viz.errors import InputError, StoreError
-from viz.store.conversation import Conversation, Turn
+from viz.core.conversation import Conversation, Turn
+from viz.core.errors import InputError, StoreError
 from viz.store.database import Database, Listing
 
 _KEPT_OPEN = 16

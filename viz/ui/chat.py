@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import Field
 
-from viz.backends.branching import Force, branch_reply
+from viz.analysis.branching import Force, branch_reply
 from viz.backends.model import MAX_REPLIES
-from viz.errors import InputError
+from viz.core.conversation import Conversation, Turn
+from viz.core.errors import InputError
+from viz.core.sampling import Settings
+from viz.core.trace import Trace
 from viz.render.transcript import Transcript
-from viz.sampling import Settings
-from viz.store.conversation import Conversation, Turn
-from viz.trace import Trace
 from viz.ui.forms import Forcing, Name, Sampled, Text
 from viz.ui.jobs import Job
 from viz.ui.replying import Writer

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from viz.backends.comparing import Comparing, typed_contexts
+from viz.analysis.comparing import Comparing, typed_contexts
 from viz.ui.forms import Form, Name, Scored, Text
 from viz.ui.jobs import Job, Stopped
 from viz.ui.results import Result

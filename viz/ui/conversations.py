@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from viz.backends.prompt import parse_messages
-from viz.errors import InputError
+from viz.core.conversation import Turn
+from viz.core.errors import InputError
+from viz.core.prompt import parse_messages
 from viz.render.assets import render
 from viz.render.transcript import Transcript
-from viz.store.conversation import Turn
 from viz.ui.chat import ChatForm, writer_for
 from viz.ui.forms import Form, Name, Source
 from viz.ui.jobs import Job

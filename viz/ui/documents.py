@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from starlette.responses import Response, StreamingResponse
 
+from viz.core.conversation import Conversation
+from viz.readers.saved import Document, parse
 from viz.render.assets import render
 from viz.render.exports import export
 from viz.render.tables import table
-from viz.saved import Document, parse
-from viz.store.conversation import Conversation
 from viz.ui.forms import Form, Name, Source
 from viz.ui.jobs import Job
 from viz.ui.results import KEY_PREFIX, Result

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
-from viz.backends.branching import Force
+from viz.analysis.branching import Force
 from viz.backends.model import Scoring
-from viz.errors import InputError
-from viz.files import check_size, decode
-from viz.sampling import Alternatives, Settings
-from viz.trace import Trace
+from viz.core.errors import InputError
+from viz.core.sampling import Alternatives, Settings
+from viz.core.trace import Trace
+from viz.readers.text import check_size, decode
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_REPLY_TOKENS = 16_384

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import Field
 
 from viz.backends.model import Model
-from viz.backends.step import Step
-from viz.errors import InputError
+from viz.core.errors import InputError
+from viz.core.sampling import Settings
+from viz.core.step import Step
+from viz.core.trace import Candidate, Trace
 from viz.render.assets import render
-from viz.sampling import Settings
-from viz.trace import Candidate, Trace
 from viz.ui.forms import Form, Name
 from viz.ui.jobs import Job
 from viz.ui.routing import App, Routes

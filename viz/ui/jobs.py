@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from starlette.responses import StreamingResponse
 
 from viz.backends.model import LACKING, Model
-from viz.backends.reply import Generation
-from viz.errors import InputError, TokenhueError
+from viz.core.errors import InputError, TokenhueError
+from viz.core.reply import Generation
 from viz.ui.models import Models
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from viz.backends.model import Model, Progress
-from viz.errors import InputError, ModelError, TokenhueError, TooLargeError
+from viz.core.errors import InputError, ModelError, TokenhueError, TooLargeError
 
 logger = logging.getLogger(__name__)
 

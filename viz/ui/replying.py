@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from viz.audit.results import remarks_for
+from viz.analysis.audit.results import remarks_for
 from viz.backends.model import Model
-from viz.backends.reply import Generation
-from viz.errors import StoreError
+from viz.core.conversation import Turn, new_id
+from viz.core.errors import StoreError
+from viz.core.reply import Generation
 from viz.render.body import LiveBody
 from viz.render.spans import Spans
 from viz.render.transcript import Transcript
-from viz.store.conversation import Turn, new_id
 from viz.store.library import Library
 from viz.ui.jobs import Job
 

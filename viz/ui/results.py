@@ -5,13 +5,13 @@ from typing import Any
 
 from markupsafe import Markup
 
-from viz.comparison import Comparison
-from viz.errors import InputError
+from viz.core.comparison import Comparison
+from viz.core.conversation import new_id
+from viz.core.errors import InputError
+from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.render.comparison import side_by_side
 from viz.render.passage import labelled_passage
-from viz.store.conversation import new_id
-from viz.trace import Trace
 from viz.ui.forms import MAX_PAGE_TOKENS
 from viz.ui.recent import Recent
 

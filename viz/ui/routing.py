@@ -9,11 +9,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from viz.audit.report import Report
-from viz.backends.step import Step
-from viz.errors import InputError, TokenhueError, explaining_invalid
+from viz.analysis.audit.report import Report
+from viz.core.errors import InputError, TokenhueError, explaining_invalid
+from viz.core.step import Step
+from viz.core.trace import Trace
 from viz.store.library import Library
-from viz.trace import Trace
 from viz.ui.forms import Form
 from viz.ui.jobs import Job, Jobs
 from viz.ui.models import Models

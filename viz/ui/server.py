@@ -12,8 +12,8 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from viz.errors import InputError, StoreError
-from viz.files import data_folder
+from viz.core.errors import InputError, StoreError
+from viz.disk import data_folder
 from viz.render.assets import STATIC, render
 from viz.render.page import scale_styles
 from viz.store.database import Database, NewerStoreError

@@ -5,10 +5,10 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Literal
 
-from viz.backends.branching import continue_text
+from viz.analysis.branching import continue_text
 from viz.backends.model import Scoring
-from viz.backends.reply import Generation
-from viz.items import Item, parse_items
+from viz.core.reply import Generation
+from viz.readers.items import Item, parse_items
 from viz.render.body import LiveBody
 from viz.render.passage import open_passage
 from viz.render.spans import Spans

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from pydantic import Field
 from starlette.responses import Response
 
-from viz.audit.report import NEEDS_WEIGHTS, Report
+from viz.analysis.audit.report import NEEDS_WEIGHTS, Report
 from viz.backends.model import Model
-from viz.errors import InputError, ModelError
+from viz.core.errors import InputError, ModelError
 from viz.render import audit as rendering
 from viz.render.assets import render
 from viz.render.passage import passage
@@ -46,7 +46,7 @@ def _local_model(job: Job, name: str) -> Model:
 @routes.job
 def audit(app: App, job: Job, form: Audit) -> None:
     model = _local_model(job, form.model)
-    from viz.audit import indicators, running
+    from viz.analysis.audit import indicators, running
 
     job.send("progress", share=None)
     reference_ids = indicators.parse_ids(form.reference_ids) if form.reference_ids.strip() else None
@@ -72,7 +72,7 @@ def audit(app: App, job: Job, form: Audit) -> None:
 def repeat(app: App, job: Job, form: Repeat) -> None:
     """The model's greedy answer to each of the audit's prompts."""
     model = _local_model(job, form.model)
-    from viz.audit.verification import prompts_for
+    from viz.analysis.audit.verification import prompts_for
 
     attempts: list[dict[str, Any]] = []
     for name, ids in prompts_for(model, form.token).items():

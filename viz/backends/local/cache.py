@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from viz.trace import shared_length
+from viz.core.trace import shared_length
 
 _SPARE_POSITIONS = 256
 

@@ -18,7 +18,7 @@ from transformers.models.auto import modeling_auto
 
 from viz.backends.local import TORCH_LOCK
 from viz.backends.model import Progress
-from viz.errors import ModelError
+from viz.core.errors import ModelError
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _WEIGHT_FILES = (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_model*.bin", "adapter_model.bin"])

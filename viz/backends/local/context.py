@@ -12,8 +12,8 @@ from jinja2 import TemplateError
 
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import CheckedPrompt
-from viz.backends.prompt import Message
-from viz.errors import InputError
+from viz.core.errors import InputError
+from viz.core.prompt import Message
 
 _TRANSCRIPT_NOTE = "This model has no chat template, so it was given a plain “User: … Assistant: …” transcript."
 _TRANSCRIPT_STOP = "\nUser:"

@@ -8,9 +8,9 @@ from viz.backends.local.cache import Cache
 from viz.backends.local.drafts import Drafter
 from viz.backends.local.network import Network
 from viz.backends.local.vocabulary import Vocabulary
-from viz.backends.reply import Reply, Turns
-from viz.backends.step import Step
-from viz.sampling import Logits
+from viz.core.reply import Reply, Turns
+from viz.core.sampling import Logits
+from viz.core.step import Step
 
 
 @dataclass

@@ -21,8 +21,8 @@ from viz.backends.local.placement import Placement, candidate_devices, free_memo
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.local.weights import read_model
 from viz.backends.model import Progress
-from viz.errors import ModelError, TokenhueError, first_line
-from viz.sampling import Logits
+from viz.core.errors import ModelError, TokenhueError, first_line
+from viz.core.sampling import Logits
 
 logger = logging.getLogger(__name__)
 

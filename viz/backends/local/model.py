@@ -11,14 +11,14 @@ from viz.backends.local.context import Context, encode_prompt, encode_user_messa
 from viz.backends.local.decoding import Decoder
 from viz.backends.local.scoring import Scorer
 from viz.backends.model import CheckedPrompt, Model, Scoring
-from viz.backends.prompt import Prefix, Prompt, check_messages, check_text
-from viz.backends.reply import Generation, Reply
-from viz.backends.step import Step
 from viz.backends.windows import noting_windows, window_start
-from viz.errors import InputError
-from viz.items import Item
-from viz.sampling import Settings
-from viz.trace import Candidate, Token, Trace
+from viz.core.errors import InputError
+from viz.core.prompt import Prefix, Prompt, check_messages, check_text
+from viz.core.reply import Generation, Reply
+from viz.core.sampling import Settings
+from viz.core.step import Step
+from viz.core.trace import Candidate, Token, Trace
+from viz.readers.items import Item
 
 
 class LocalModel(Model):

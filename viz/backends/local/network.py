@@ -12,8 +12,8 @@ from torch import Tensor
 from viz.backends.local import TORCH_LOCK
 from viz.backends.local.cache import Cache, CachePool, SharedStart, new_state
 from viz.backends.local.llama import FusedLlama
-from viz.errors import ModelError
-from viz.sampling import Logits
+from viz.core.errors import ModelError
+from viz.core.sampling import Logits
 
 # (ids [batch, count], state or None, how many of the last positions need logits) -> logits [batch, keep, vocabulary]
 Forward = Callable[[Tensor, Any, int], Tensor]

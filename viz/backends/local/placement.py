@@ -8,7 +8,7 @@ import torch
 
 from viz.backends.local import layers
 from viz.backends.local.checkpoint import Checkpoint
-from viz.errors import InputError, TooLargeError, first_line
+from viz.core.errors import InputError, TooLargeError, first_line
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _HEADROOM = 1.15  # for the cache and the activations

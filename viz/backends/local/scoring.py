@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from viz.backends.local.network import Network
 from viz.backends.local.vocabulary import Vocabulary
-from viz.backends.reply import Reply, Turns
-from viz.backends.step import Step
 from viz.backends.windows import windows
-from viz.sampling import Logits
-from viz.trace import Token
+from viz.core.reply import Reply, Turns
+from viz.core.sampling import Logits
+from viz.core.step import Step
+from viz.core.trace import Token
 
 Text = tuple[Reply, list[int]]
 

@@ -12,9 +12,9 @@ import numpy as np
 from tokenizers import Tokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from viz.backends.reply import Speller
-from viz.sampling import Logits
-from viz.words import WHITE_SPACE
+from viz.core.reply import Speller
+from viz.core.sampling import Logits
+from viz.core.words import WHITE_SPACE
 
 _BYTE_OF_CHARACTER = {character: byte for byte, character in bytes_to_unicode().items()}
 BYTE_ENTRY = re.compile(r"<0x([0-9A-F]{2})>")

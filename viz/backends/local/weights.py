@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 from viz.backends.local import TORCH_LOCK, layers
 from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.placement import Placement
-from viz.errors import ModelError
+from viz.core.errors import ModelError
 
 
 def read_model(base: Checkpoint, adapter: Checkpoint | None, placement: Placement) -> Any:

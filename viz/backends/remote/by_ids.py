@@ -6,10 +6,10 @@ from dataclasses import replace
 from pydantic import AliasChoices, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
-from viz.backends.prompt import Message, Prefix, check_text
 from viz.backends.remote.model import Body, RemoteModel, Request, typed_token
-from viz.errors import InputError
-from viz.trace import Token
+from viz.core.errors import InputError
+from viz.core.prompt import Message, Prefix, check_text
+from viz.core.trace import Token
 
 _ANCHOR = "\n"  # put first, so that a tokenizer's added space doesn't land on the text
 _MOST_SPELLED = 64  # tokens, as each takes a request; longer text is shown as one piece

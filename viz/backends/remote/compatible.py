@@ -1,10 +1,10 @@
 """Servers with OpenAI's API, and the names that servers give to the sampler's settings."""
 
 from viz.backends.model import Ability, CheckedPrompt
-from viz.backends.prompt import Prefix
 from viz.backends.remote.model import Body, RemoteModel, Request, plain_messages
-from viz.sampling import Settings
-from viz.trace import Probabilities
+from viz.core.prompt import Prefix
+from viz.core.sampling import Settings
+from viz.core.trace import Probabilities
 
 SEED_RANGE = 2**31  # servers keep a seed in 32 bits, and take the highest to mean "random"
 _LEGACY_ALTERNATIVES = 5

@@ -15,8 +15,8 @@ from typing import Any
 
 import httpx
 
-from viz.backends.remote.chunks import error_in
-from viz.errors import InputError, ModelError, first_line
+from viz.core.errors import InputError, ModelError, first_line
+from viz.readers.responses.chunks import error_in
 
 RETRIES = 2
 _FIRST_WAIT, _LONGEST_WAIT, _STALL_SECONDS = 0.5, 30, 120

@@ -10,7 +10,7 @@ from viz.backends.remote.llama_cpp import LlamaCpp
 from viz.backends.remote.model import RemoteModel
 from viz.backends.remote.ollama import Ollama
 from viz.backends.remote.vllm import VLLM
-from viz.errors import ModelError
+from viz.core.errors import ModelError
 
 _KINDS: dict[str | None, type[RemoteModel]] = {"llamacpp": LlamaCpp, "vllm": VLLM, "sglang": SGLang}
 

@@ -2,11 +2,11 @@
 
 import secrets
 
-from viz.backends.prompt import Message
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.compatible import llama_cpp_sampling
 from viz.backends.remote.model import Body, plain_messages
-from viz.sampling import Settings
+from viz.core.prompt import Message
+from viz.core.sampling import Settings
 
 
 class LlamaCpp(ByIds):

@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from viz.backends.model import CheckedPrompt, Model
-from viz.backends.prompt import Message, Prefix, check_text
-from viz.backends.remote.assembly import Assembly
-from viz.backends.remote.chunks import chunks_in
 from viz.backends.remote.connection import DONE, Connection
-from viz.backends.reply import Generation, Reply, Turns
-from viz.errors import InputError, ModelError, explaining_invalid
-from viz.sampling import Settings
-from viz.trace import Token
+from viz.core.errors import InputError, ModelError, explaining_invalid
+from viz.core.prompt import Message, Prefix, check_text
+from viz.core.reply import Generation, Reply, Turns
+from viz.core.sampling import Settings
+from viz.core.trace import Token
+from viz.readers.responses.assembly import Assembly
+from viz.readers.responses.chunks import chunks_in
 
 Body = dict[str, Any]
 Shape = TypeVar("Shape")

@@ -3,11 +3,11 @@
 from pydantic import AliasPath, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
-from viz.backends.prompt import Prefix
 from viz.backends.remote.compatible import llama_cpp_sampling
 from viz.backends.remote.model import Body, RemoteModel, Request, plain_messages, typed_token
-from viz.sampling import Settings
-from viz.trace import Token
+from viz.core.prompt import Prefix
+from viz.core.sampling import Settings
+from viz.core.trace import Token
 
 _NO_CUTS = {"truncate": False, "shift": False}  # left to itself, Ollama silently drops what doesn't fit in the context
 _BY_TEXT = "Ollama was given the start of this reply as text, which it may split into other tokens."

@@ -10,18 +10,18 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from viz.backends.model import CheckedPrompt, Scoring
-from viz.backends.prompt import Message
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
-from viz.backends.remote.chunks import chunks_in
 from viz.backends.remote.compatible import vllm_sampling
-from viz.backends.remote.entries import Entry, read_entry
 from viz.backends.remote.model import Body, Exchange, plain_messages
-from viz.backends.reply import Reply, Turns
 from viz.backends.windows import noting_windows, windows
-from viz.errors import InputError, ModelError, explaining_invalid
-from viz.items import Item
-from viz.sampling import Settings
-from viz.trace import Token
+from viz.core.errors import InputError, ModelError, explaining_invalid
+from viz.core.prompt import Message
+from viz.core.reply import Reply, Turns
+from viz.core.sampling import Settings
+from viz.core.trace import Token
+from viz.readers.items import Item
+from viz.readers.responses.chunks import chunks_in
+from viz.readers.responses.entries import Entry, read_entry
 
 _BATCH_NOISE = 0.2  # nats by which 16-bit arithmetic may move a log-probability between two requests
 _FARTHEST_SKIP = 4  # characters

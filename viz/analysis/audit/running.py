@@ -6,19 +6,19 @@ from os import PathLike, fspath
 
 import numpy as np
 
-from viz.audit.classes import classify, describe_tokenizer
-from viz.audit.embeddings import read_embeddings
-from viz.audit.indicators import add_indicators, choose_reference, least_expected
-from viz.audit.report import NEEDS_WEIGHTS, AuditedToken, Report, Subject
-from viz.audit.results import Results
-from viz.audit.verification import PROMPTS, Verifier
+from viz.analysis.audit.classes import classify, describe_tokenizer
+from viz.analysis.audit.embeddings import read_embeddings
+from viz.analysis.audit.indicators import add_indicators, choose_reference, least_expected
+from viz.analysis.audit.report import NEEDS_WEIGHTS, AuditedToken, Report, Subject
+from viz.analysis.audit.results import Results
+from viz.analysis.audit.verification import PROMPTS, Verifier
 from viz.backends import load
 from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.loading import explaining_failure, load_vocabulary
 from viz.backends.local.model import LocalModel
 from viz.backends.model import Model, Progress
-from viz.backends.reply import Turns
-from viz.errors import InputError, ModelError
+from viz.core.errors import InputError, ModelError
+from viz.core.reply import Turns
 
 _CONTROLS = 16
 _SAVED_EVERY = 64  # candidates

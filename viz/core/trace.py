@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
-from viz.errors import InputError, explaining_invalid
+from viz.core.errors import InputError, explaining_invalid
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from viz.trace import Candidate, Token
+from viz.core.trace import Candidate, Token
 
 _SENTINEL = -9999  # OpenAI's and vLLM's "too small to say"; others use the lowest float
 _ROUNDING = 1e-3

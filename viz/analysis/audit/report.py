@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from viz.trace import FORMAT_VERSION
+from viz.core.trace import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from pandas import DataFrame

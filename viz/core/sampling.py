@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from viz.errors import explaining_invalid
-from viz.trace import Stage
+from viz.core.errors import explaining_invalid
+from viz.core.trace import Stage
 
 Logits = NDArray[np.float32]
 Ids = NDArray[np.intp]

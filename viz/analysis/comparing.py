@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from viz.backends.model import Model, Scoring, run_to_end
-from viz.backends.prompt import Prompt
-from viz.backends.reply import Turns
-from viz.comparison import Comparison
-from viz.errors import InputError
-from viz.trace import shared_length
+from viz.core.comparison import Comparison
+from viz.core.errors import InputError
+from viz.core.prompt import Prompt
+from viz.core.reply import Turns
+from viz.core.trace import shared_length
 
 
 def compare(

@@ -11,9 +11,9 @@ from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
 
-from viz.errors import InputError
-from viz.files import MAX_TEXT_BYTES, read_text
-from viz.trace import Labels
+from viz.core.errors import InputError
+from viz.core.trace import Labels
+from viz.readers.text import MAX_TEXT_BYTES, read_text
 
 MAX_ITEMS = 100_000
 _ROWS_ABOVE_HEADER = 30

@@ -12,7 +12,7 @@ from safetensors import safe_open
 
 from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.model import Progress
-from viz.errors import ModelError
+from viz.core.errors import ModelError
 
 _ROWS_AT_ONCE = 2048
 Rows = NDArray[np.float64]

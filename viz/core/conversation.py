@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, FiniteFloat, TypeAdapter
 
-from viz.backends.prompt import Role
-from viz.errors import InputError, explaining_invalid
-from viz.trace import FORMAT_VERSION, Token, Trace, check_version
+from viz.core.errors import InputError, explaining_invalid
+from viz.core.prompt import Role
+from viz.core.trace import FORMAT_VERSION, Token, Trace, check_version
 
 MAX_TURNS = 5000
 

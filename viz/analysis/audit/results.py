@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from viz.errors import InputError, StoreError
-from viz.files import data_folder, write_text
+from viz.core.errors import InputError, StoreError
+from viz.disk import data_folder, write_text
 
 RESULTS_VERSION = 1
 

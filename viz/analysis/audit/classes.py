@@ -2,7 +2,7 @@
 
 import re
 
-from viz.audit.report import AuditedToken, Category
+from viz.analysis.audit.report import AuditedToken, Category
 from viz.backends.local.vocabulary import BYTE_ENTRY, Vocabulary
 
 _BRACKETED = re.compile(r"(?=.*[^\W\d_])(<.+>|\[.+\])", re.DOTALL)  # with a letter, unlike <-> or [...]

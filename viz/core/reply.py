@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
-from viz.backends.step import Step
-from viz.errors import TokenhueError
-from viz.sampling import Settings
-from viz.trace import Finish, Token, Trace
+from viz.core.errors import TokenhueError
+from viz.core.sampling import Settings
+from viz.core.step import Step
+from viz.core.trace import Finish, Token, Trace
 
 # Work that yields after each short turn, so that the caller can show progress, stop, or let others run.
 Turns = Generator[None, None, None]

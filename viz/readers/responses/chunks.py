@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from viz.backends.remote.entries import Entry, LegacyEntries
-from viz.errors import explaining_invalid
-from viz.trace import Finish
+from viz.core.errors import explaining_invalid
+from viz.core.trace import Finish
+from viz.readers.responses.entries import Entry, LegacyEntries
 
 
 @dataclass

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
-from viz.errors import InputError, explaining_invalid
-from viz.trace import Candidate, Token
+from viz.core.errors import InputError, explaining_invalid
+from viz.core.trace import Candidate, Token
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 Prefix = Sequence[int | str | Token]

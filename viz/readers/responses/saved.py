@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from viz.backends.remote.assembly import Assembly
-from viz.backends.remote.chunks import Chunk, chunks_in, error_in, has_chunks
-from viz.backends.reply import Reply
-from viz.errors import InputError
-from viz.sampling import Settings
-from viz.trace import SAVED_RESPONSE, Trace
+from viz.core.errors import InputError
+from viz.core.reply import Reply
+from viz.core.sampling import Settings
+from viz.core.trace import SAVED_RESPONSE, Trace
+from viz.readers.responses.assembly import Assembly
+from viz.readers.responses.chunks import Chunk, chunks_in, error_in, has_chunks
 
 
 def is_response(value: Any) -> bool:

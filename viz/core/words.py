@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from viz.errors import InputError
-from viz.trace import Trace
+from viz.core.errors import InputError
+from viz.core.trace import Trace
 
 WHITE_SPACE = " \t\n\r"
 

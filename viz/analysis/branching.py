@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from viz.backends.model import Model
-from viz.backends.prompt import Prompt
-from viz.backends.reply import Generation
 from viz.backends.windows import window_start
-from viz.errors import InputError
-from viz.sampling import Settings
-from viz.trace import Candidate, Token, Trace
+from viz.core.errors import InputError
+from viz.core.prompt import Prompt
+from viz.core.reply import Generation
+from viz.core.sampling import Settings
+from viz.core.trace import Candidate, Token, Trace
 
 # What stands in place of a token: an id, text, one of the candidates recorded there, or whatever is drawn.
 Force = int | str | Candidate | None

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from viz.audit.indicators import logprobs
-from viz.audit.report import UNDER_TRAINED
+from viz.analysis.audit.indicators import logprobs
+from viz.analysis.audit.report import UNDER_TRAINED
 from viz.backends.local.model import LocalModel
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import Model
-from viz.errors import ModelError
+from viz.core.errors import ModelError
 
 SLOT = "{token}"
 # The cheapest first: most candidates pass it, and never meet the others.

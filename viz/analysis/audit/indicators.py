@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from viz.audit.embeddings import Embeddings, Rows
-from viz.audit.report import AuditedToken
-from viz.errors import InputError, ModelError
-from viz.sampling import Logits
+from viz.analysis.audit.embeddings import Embeddings, Rows
+from viz.analysis.audit.report import AuditedToken
+from viz.core.errors import InputError, ModelError
+from viz.core.sampling import Logits
 
 if TYPE_CHECKING:
     from viz.backends.local.model import LocalModel

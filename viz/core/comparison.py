@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from viz.errors import explaining_invalid
-from viz.trace import FORMAT_VERSION, Summary, Token, Trace, check_version, summarise
-from viz.words import sum_if_known
+from viz.core.errors import explaining_invalid
+from viz.core.trace import FORMAT_VERSION, Summary, Token, Trace, check_version, summarise
+from viz.core.words import sum_if_known
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from viz.backends.remote.responses import is_response, read_responses
-from viz.comparison import Comparison
-from viz.errors import InputError
-from viz.files import read_text
-from viz.store.conversation import Conversation
-from viz.trace import Trace
+from viz.core.comparison import Comparison
+from viz.core.conversation import Conversation
+from viz.core.errors import InputError
+from viz.core.trace import Trace
+from viz.readers.responses.saved import is_response, read_responses
+from viz.readers.text import read_text
 
 MAX_SAVED_BYTES = 2**30
 

@@ -3,10 +3,10 @@
 from collections import deque
 from itertools import islice
 
-from viz.backends.remote.chunks import Chunk
-from viz.backends.remote.entries import read_entry, unknown_token
-from viz.backends.reply import Reply
-from viz.trace import Finish, Token
+from viz.core.reply import Reply
+from viz.core.trace import Finish, Token
+from viz.readers.responses.chunks import Chunk
+from viz.readers.responses.entries import read_entry, unknown_token
 
 _LOOK_AHEAD = 3  # entries
 _FARTHEST_GAP = 2**16  # bytes of text with no entries

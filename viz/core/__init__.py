@@ -1,0 +1,1 @@
+"""The record and the logic that needs no model, no torch and no I/O."""

@@ -1,0 +1,1 @@
+"""What servers answer, streamed or saved, as token records."""
