@@ -23,7 +23,7 @@ def branch_reply(
     kept: list[Token | int | str] = list(trace.tokens[:keep])
     notes, settings = list(trace.notes), Settings.checked(options)
     original = Settings.checked(trace.sampling)
-    if not model.gave(trace):
+    if not model.produced(trace):
         kept = [token.text if token.id is None or "ids" in model.lacks else token.id for token in trace.tokens[:keep]]
         notes.append("The model has changed since the original reply, so the tokens kept from it were scored again.")
     elif keep and trace.sampling and not settings.samples_like(original):
@@ -33,14 +33,14 @@ def branch_reply(
     stop = list(dict.fromkeys(settings.stop + original.stop))
     generation = model.start(prompt, count, prefix=[*kept, *forced], **options | {"stop": stop})
     for reply in generation.replies:
-        all_notes = tuple(dict.fromkeys([*notes, *reply.header.notes]))
-        reply.header = replace(reply.header, notes=all_notes, dropped_messages=trace.dropped_messages)
+        all_notes = tuple(dict.fromkeys([*notes, *reply.metadata.notes]))
+        reply.metadata = replace(reply.metadata, notes=all_notes, dropped_messages=trace.dropped_messages)
     return generation
 
 
 def continue_text(model: Model, trace: Trace, keep: int, force: Force, options: dict[str, Any]) -> Generation:
     """The first `keep` tokens of a text, however long, and what the model writes after them with no template."""
-    if not model.gave(trace):
+    if not model.produced(trace):
         raise InputError(f"These numbers aren't from {model.name} as it is now. Score the text again first.")
     forced = _forced(model, trace, keep, force)
     settled = keep
@@ -53,11 +53,11 @@ def continue_text(model: Model, trace: Trace, keep: int, force: Force, options: 
     generation = model.start(prompt, prefix=[*trace.tokens[settled:keep], *forced], **options)
     reply = generation.replies[0]
     reply.tokens[:0] = trace.tokens[:settled]
-    reply.header = replace(
+    reply.metadata = replace(
         trace,
         tokens=(),
-        sampling=reply.header.sampling,
-        notes=trace.notes + reply.header.notes,
+        sampling=reply.metadata.sampling,
+        notes=trace.notes + reply.metadata.notes,
         final_space_logprob=None,
     )
     return generation

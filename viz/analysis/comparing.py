@@ -8,7 +8,7 @@ from viz.backends.model import Model, Scoring, run_to_end
 from viz.core.comparison import Comparison
 from viz.core.errors import InputError
 from viz.core.prompt import Prompt
-from viz.core.reply import Turns
+from viz.core.reply import Work
 from viz.core.trace import shared_length
 
 
@@ -27,7 +27,7 @@ def compare(
         raise InputError("compare takes models, not names. Get each with viz.load(name).")
     contexts = (context, context if b and context_b is None else context_b)
     comparing = Comparing(text, (a, b or a), contexts, bos, alternatives)
-    run_to_end(comparing.turns)
+    run_to_end(comparing.work)
     return comparing.result
 
 
@@ -53,7 +53,7 @@ class Comparing:
             self._kl = [None] * len(self._a.ids[0])
             self._paired = shared_length(self._a.ids[0][::-1], self._b.ids[0][::-1])
             self._a.replies[0].steps, self._b.replies[0].steps = deque(), deque()
-        self.turns = self._run()
+        self.work = self._run()
 
     @property
     def sides(self) -> tuple[Scoring, Scoring]:
@@ -68,12 +68,12 @@ class Comparing:
         a, b = self._a.replies[0].trace, self._b.replies[0].trace
         return Comparison(a, b, tuple(self._kl[: len(a.tokens)]))
 
-    def _run(self) -> Turns:
+    def _run(self) -> Work:
         going = list(self.sides)
         try:
             while going:
                 behind = min(going, key=lambda side: side.share_done)
-                if next(behind.turns, True):
+                if next(behind.work, True):
                     going.remove(behind)
                 self._pair_steps()
                 yield
@@ -105,5 +105,5 @@ def _start(model: Model, text: str, context: Prompt | None, bos: bool, alternati
         parts = [context] if isinstance(context, str) else context
         contents = (part.get("content") if isinstance(part, dict) else part for part in parts)
         words = " | ".join(str(content) for content in contents if content != "") or "an empty message"
-        scoring.replies[0].header = replace(scoring.replies[0].header, labels={"context": words})
+        scoring.replies[0].metadata = replace(scoring.replies[0].metadata, labels={"context": words})
     return scoring

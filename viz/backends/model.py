@@ -88,7 +88,7 @@ class Model(ABC):
         """The full distribution from which `trace.tokens[index]` came; one past the end gives the next step's."""
         return run_to_end(self.start_inspecting(trace, index))
 
-    def gave(self, trace: Trace) -> bool:
+    def produced(self, trace: Trace) -> bool:
         """Whether the trace's numbers are this very model's."""
         source = (trace.model, trace.revision, trace.arithmetic, trace.server)
         return source == (self.name, self.revision, self.arithmetic, self.server)
@@ -154,21 +154,21 @@ class Model(ABC):
     ) -> Scoring:
         raise self.refusal("score")
 
-    def _header(self, **details: Any) -> Trace:
+    def _metadata(self, **details: Any) -> Trace:
         source = {name: getattr(self, name) for name in ("revision", "arithmetic", "server", "probabilities")}
         return Trace(model=self.name, tokens=(), finish="length", **source, **details)
 
     def _new_reply(self, settings: Settings, **details: Any) -> Reply:
-        return Reply(self._header(sampling=settings.model_dump(mode="json"), **details), settings)
+        return Reply(self._metadata(sampling=settings.model_dump(mode="json"), **details), settings)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, arithmetic={self.arithmetic!r})"
 
 
-def run_to_end(turns: Generator[None, None, Result]) -> Result:
+def run_to_end(work: Generator[None, None, Result]) -> Result:
     try:
         while True:
-            next(turns)
+            next(work)
     except StopIteration as end:
         result: Result = end.value
         return result

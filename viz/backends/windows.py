@@ -31,12 +31,12 @@ def windows(first: int, end: int, size: int | None) -> Iterator[Window]:
         first = window.end
 
 
-def noting_windows(header: Trace, length: int, size: int | None) -> Trace:
-    """The header of a text of `length` tokens, saying so if it needs more than one window."""
-    if not size or len(header.context_ids) + length <= size:
-        return header
+def noting_windows(metadata: Trace, length: int, size: int | None) -> Trace:
+    """The metadata of a text of `length` tokens, saying so if it needs more than one window."""
+    if not size or len(metadata.context_ids) + length <= size:
+        return metadata
     note = (
         f"This is longer than the model's context, so it was scored in windows of {size:,} tokens "
         "that overlap by half. Each token was scored once."
     )
-    return replace(header, window=size, notes=(*header.notes, note))
+    return replace(metadata, window=size, notes=(*metadata.notes, note))

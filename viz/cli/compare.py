@@ -49,7 +49,7 @@ def compare(
     }
     a, b = (loaded[source] for source in sources)
     comparing = Comparing(text, (a, b), typed_contexts((a, b), prompts, raw=raw), bos, alternatives)
-    work_through(comparing.turns, "comparing", lambda: comparing.share_done)
+    work_through(comparing.work, "comparing", lambda: comparing.share_done)
     target.write(comparing.result)
 
 

@@ -97,7 +97,7 @@ def _run(generation: "Generation", target: "Output", verbose: bool) -> None:
             deliver([target.terminal.tokens(reply.tokens, first)], None, for_people=True)
 
     try:
-        for _ in generation.turns:
+        for _ in generation.work:
             show_new()
     except viz.TokenhueError:
         generation.cancel("error")

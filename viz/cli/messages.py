@@ -40,10 +40,10 @@ def progress() -> Iterator[Callable[[str, float | None], None]]:
             print(f"\r{'':<{len(shown)}}\r", end="", file=sys.stderr, flush=True)
 
 
-def work_through(turns: Generator[None, None, Any], stage: str, share_done: Callable[[], float]) -> None:
+def work_through(work: Generator[None, None, Any], stage: str, share_done: Callable[[], float]) -> None:
     with progress() as report:
         due = 0.0
-        for _ in turns:
+        for _ in work:
             if time.monotonic() >= due:  # with many items, finding the share takes a while
                 report(stage, share_done())
                 due = time.monotonic() + _REDRAW_SECONDS

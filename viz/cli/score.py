@@ -46,7 +46,7 @@ def score(
         loaded = options.load_model(model, server, device, dtype, revision)
         scoring = loaded.start_scoring(items, loaded.as_context(context, raw=raw), bos, alternatives=alternatives)
         try:
-            work_through(scoring.turns, "scoring", lambda: scoring.share_done)
+            work_through(scoring.work, "scoring", lambda: scoring.share_done)
         finally:
             if finished := [reply.trace for reply in scoring.replies if reply.finish]:
                 target.write(finished)

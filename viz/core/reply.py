@@ -11,43 +11,43 @@ from viz.core.sampling import Settings
 from viz.core.step import Step
 from viz.core.trace import Finish, Token, Trace
 
-# Work that yields after each short turn, so that the caller can show progress, stop, or let others run.
-Turns = Generator[None, None, None]
+# Work that yields after each short slice, so that the caller can show progress, stop, or let others run.
+Work = Generator[None, None, None]
 
 
-class Speller:
+class Detokenizer:
     """Gives each token its share of the text: none until a token ends on a whole character."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self.unspoken = ""
+        self.pending_text = ""
 
     @property
     def inside_character(self) -> bool:
         return bool(self._decoder.getstate()[0])
 
     def spell(self, data: bytes) -> str:
-        self.unspoken += self._decoder.decode(data)
+        self.pending_text += self._decoder.decode(data)
         if self.inside_character:
             return ""
-        text, self.unspoken = self.unspoken, ""
+        text, self.pending_text = self.pending_text, ""
         return text
 
 
 class Reply:
     """A trace in the making. `tokens` only grows, and a token in it never changes."""
 
-    def __init__(self, header: Trace, settings: Settings, *, drop_space: bool = False) -> None:
+    def __init__(self, metadata: Trace, settings: Settings, *, drop_space: bool = False) -> None:
         """`drop_space`: the first token starts with a space that the tokenizer added."""
         self._drop_space = drop_space
-        self.header = header
+        self.metadata = metadata
         self.settings = settings
         self.tokens: list[Token] = []
         self.finish: Finish | None = None
         self.drawn = 0
         self.steps: deque[Step] | None = None  # a comparison puts a queue here, for a scored text's full distributions
         self._held: list[Token] = []  # may yet turn out to start a stop string, or are half a character
-        self._speller = Speller()
+        self._detokenizer = Detokenizer()
         self._first_draw = self._last_draw = 0.0
 
     def __len__(self) -> int:
@@ -61,7 +61,7 @@ class Reply:
 
     @property
     def trace(self) -> Trace:
-        return replace(self.header, tokens=tuple(self.tokens), finish=self.finish or "cancelled")
+        return replace(self.metadata, tokens=tuple(self.tokens), finish=self.finish or "cancelled")
 
     def keep(self, token: Token) -> None:
         """Take over a token of an earlier reply as it is. It doesn't end this one."""
@@ -90,14 +90,14 @@ class Reply:
     def close(self, finish: Finish) -> None:
         if self.finish:
             return
-        if self._speller.unspoken:  # whole characters that were waiting for a half one to complete
-            self._held[-1] = replace(self._held[-1], text=self._speller.unspoken)
+        if self._detokenizer.pending_text:  # whole characters that were waiting for a half one to complete
+            self._held[-1] = replace(self._held[-1], text=self._detokenizer.pending_text)
         self.tokens += self._held
         self._held = []
         self.finish = finish
 
     def _hold(self, token: Token) -> None:
-        text = self._speller.spell(token.bytes[1:] if self._drop_space and not len(self) else token.bytes)
+        text = self._detokenizer.spell(token.bytes[1:] if self._drop_space and not len(self) else token.bytes)
         self._held.append(token if text == token.text else replace(token, text=text))
 
     def _held_text(self) -> str:
@@ -110,7 +110,7 @@ class Reply:
 
     def _release(self) -> None:
         """Let go of the whole characters before the first place where a stop string may be starting."""
-        if self._speller.inside_character:
+        if self._detokenizer.inside_character:
             return
         text = self._held_text()
         stops = self.settings.stop
@@ -129,19 +129,19 @@ class Reply:
 
 @dataclass
 class Generation:
-    """Replies being made together. Each `next(turns)` does a little of the work."""
+    """Replies being made together. Each `next(work)` does a little of the work."""
 
     replies: list[Reply]
-    turns: Turns
+    work: Work
 
     def cancel(self, finish: Finish = "cancelled") -> None:
-        self.turns.close()
+        self.work.close()
         for reply in self.replies:
             reply.close(finish)
 
     def complete(self) -> list[Trace]:
         try:
-            for _ in self.turns:
+            for _ in self.work:
                 pass
         except TokenhueError as error:
             self.cancel("error")
@@ -165,7 +165,7 @@ class Stream(Iterator[Token]):
     def __next__(self) -> Token:
         while self._given == len(self._reply.tokens) or self._reply.finish:
             try:
-                next(self._generation.turns)
+                next(self._generation.work)
             except StopIteration:
                 if self._given == len(self._reply.tokens):
                     raise

@@ -86,7 +86,7 @@ class Token(Candidate):
 
     @property
     def step_perplexity(self) -> float | None:
-        """Between how many tokens the model was torn."""
+        """The effective number of choices at this step."""
         return None if self.entropy is None else math.exp(self.entropy)
 
 

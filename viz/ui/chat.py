@@ -163,6 +163,6 @@ def _extend(app: App, job: Job, form: OnTurn, force: Force, max_tokens: int, *, 
     options = (trace.sampling or form.options()) | {"max_tokens": max_tokens}
     prompt = writer.transcript.conversation.messages(source.parent, source.system, model.name)
     generation = branch_reply(model, trace, prompt, len(trace.tokens), force, 1, options)
-    turn = _editable(writer, source, trace, in_place=model.gave(trace))
+    turn = _editable(writer, source, trace, in_place=model.produced(trace))
     turn.stepping = stepping
     writer.write(generation, [turn], after=turn.parent)

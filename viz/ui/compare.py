@@ -46,5 +46,5 @@ def run(app: App, job: Job, form: Compare) -> None:
         job.send("progress", share=comparing.share_done)
 
     with suppress(Stopped):
-        job.run(comparing.turns, update)
+        job.run(comparing.work, update)
     draw()

@@ -117,7 +117,7 @@ def import_(app: App, job: Job, form: Import) -> None:
         context = conversation.messages(turn.parent, system, model.name)
         if message.role == "assistant" and message.content and context and "score" not in model.lacks:
             scoring = model.start_scoring([message.content], context)
-            job.run(scoring.turns)
+            job.run(scoring.work)
             turn.trace = scoring.traces[0]
         writer.save(conversation.add(turn))
         if message.role == "user" and message.content:

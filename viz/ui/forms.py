@@ -86,5 +86,5 @@ class Scored(Form):
         tokens, limit = sum(map(len, scoring.ids)), MAX_PAGE_TOKENS * 5 // max(self.alternatives, 5)
         if tokens > limit:
             raise InputError(f"This has {tokens:,} tokens, and the page takes {limit:,}. Use the tokenhue command.")
-        if len(scoring.replies) * len(scoring.replies[0].header.context_ids) > _MAX_CONTEXT_IDS:
+        if len(scoring.replies) * len(scoring.replies[0].metadata.context_ids) > _MAX_CONTEXT_IDS:
             raise InputError("This context is too long for so many items. Shorten it, or use the tokenhue command.")

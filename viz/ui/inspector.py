@@ -59,7 +59,7 @@ def inspect(app: App, job: Job, form: Inspect) -> None:
             tail=step.tail_logprob(top),
             found=_ranked(step, step.search(form.search) if form.search else ()),
             step=step,
-            is_same_model=model.gave(trace),
+            is_same_model=model.produced(trace),
             listed=len(top),
         )
     job.send("inspection", html=html, settings=settings.model_dump())

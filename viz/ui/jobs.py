@@ -85,7 +85,7 @@ class Job:
         """However the work ends, each reply is closed, and says why."""
         try:
             update()
-            self.run(generation.turns, update)
+            self.run(generation.work, update)
         except Stopped:
             generation.cancel()
         finally:

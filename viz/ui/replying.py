@@ -40,7 +40,7 @@ class Writer:
             return
         scoring = model.start_scoring_message(self.transcript.conversation.messages(turn.id, turn.system, model.name))
         if self.transcript.colour_own or not flagged.isdisjoint(scoring.ids[0]):
-            self.job.run(scoring.turns)
+            self.job.run(scoring.work)
             turn.trace = scoring.traces[0]
             self.save(turn)
 
@@ -56,7 +56,7 @@ class Writer:
     def write(self, generation: Generation, turns: list[Turn], *, after: str | None) -> None:
         pairs = list(zip(turns, generation.replies, strict=True))
         bodies = [
-            LiveBody(Spans.of(reply.header), markdown=self.transcript.markdown and not turn.stepping)
+            LiveBody(Spans.of(reply.metadata), markdown=self.transcript.markdown and not turn.stepping)
             for turn, reply in pairs
         ]
 

@@ -59,7 +59,7 @@ def _fill_in(app: App, job: Job, generation: Generation, share_done: Callable[[]
     reply = generation.replies[0]
     result, body = (
         app.results.keep(job.visitor, Result([reply.trace])),
-        LiveBody(Spans.of(reply.header), markdown=False),
+        LiveBody(Spans.of(reply.metadata), markdown=False),
     )
     job.send("result", **result.event(open_passage(result.key(0))))
 
@@ -88,7 +88,7 @@ def _list_items(app: App, job: Job, scoring: Scoring) -> None:
 
     try:
         with suppress(Stopped):
-            job.run(scoring.turns, update)
+            job.run(scoring.work, update)
     finally:
         update()
         if len(result.traces) < len(scoring.replies):

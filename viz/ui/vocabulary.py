@@ -77,7 +77,7 @@ def repeat(app: App, job: Job, form: Repeat) -> None:
     attempts: list[dict[str, Any]] = []
     for name, ids in prompts_for(model, form.token).items():
         generation = model.start(ids, max_tokens=_REPEAT_TOKENS, temperature=0)
-        job.run(generation.turns)
+        job.run(generation.work)
         ending = "".join(token.text for token in model.describe(ids)[-_PROMPT_END:])
         attempts.append({"name": name, "ending": ending, "passage": passage(generation.traces[0], brief=True)})
     job.send("repeat", html=render("app/repeat.html", attempts=attempts))

@@ -14,7 +14,7 @@ from viz.disk import data_folder, write_text
 RESULTS_VERSION = 1
 
 
-class Results(BaseModel):
+class SavedVerdicts(BaseModel):
     version: int = RESULTS_VERSION
     revision: str
     probed_reference: list[int] = []
@@ -22,20 +22,20 @@ class Results(BaseModel):
     flagged: set[int] = set()
 
     @staticmethod
-    def load(revision: str) -> "Results":
+    def load(revision: str) -> "SavedVerdicts":
         """A missing or damaged file only means that the work is done again."""
         path = _path(revision)
         try:
             data = json.loads(path.read_bytes())
             if data["version"] > RESULTS_VERSION:
                 raise StoreError(f"{path} was written by a newer Tokenhue, so this one leaves it alone. Upgrade.")
-            return Results.model_validate(data)
+            return SavedVerdicts.model_validate(data)
         except (OSError, ValueError, KeyError, TypeError):
-            return Results(revision=revision)
+            return SavedVerdicts(revision=revision)
 
     def save(self) -> None:
         """Another audit of the same model may have saved meanwhile; its verdicts are kept too."""
-        theirs = Results.load(self.revision)
+        theirs = SavedVerdicts.load(self.revision)
         exact = {token_id: verdict for token_id, verdict in theirs.verdicts.items() if not verdict[1]}
         self.verdicts, self.flagged = theirs.verdicts | self.verdicts | exact, theirs.flagged | self.flagged
         path = _path(self.revision)
@@ -60,7 +60,7 @@ def remarks_for(revision: str | None) -> Mapping[int, str]:
 
 @lru_cache(maxsize=16)
 def _remarks(revision: str, path: Path, modified: int) -> dict[int, str]:
-    results = Results.load(revision)
+    results = SavedVerdicts.load(revision)
     return {
         token_id: "Under-trained: the model hardly saw this token, and it can derail a reply. "
         f"Asked to repeat it, the model gave it a probability of {results.verdicts[token_id][0]:.1e} at most."

@@ -10,7 +10,7 @@ from viz.analysis.audit.classes import classify, describe_tokenizer
 from viz.analysis.audit.embeddings import read_embeddings
 from viz.analysis.audit.indicators import add_indicators, choose_reference, least_expected
 from viz.analysis.audit.report import NEEDS_WEIGHTS, AuditedToken, Report, Subject
-from viz.analysis.audit.results import Results
+from viz.analysis.audit.results import SavedVerdicts
 from viz.analysis.audit.verification import PROMPTS, Verifier
 from viz.backends import load
 from viz.backends.local.checkpoint import Checkpoint
@@ -18,7 +18,7 @@ from viz.backends.local.loading import explaining_failure, load_vocabulary
 from viz.backends.local.model import LocalModel
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError, ModelError
-from viz.core.reply import Turns
+from viz.core.reply import Work
 
 _CONTROLS = 16
 _SAVED_EVERY = 64  # candidates
@@ -76,7 +76,7 @@ class Audit:
         if progress:
             progress("reading the vocabulary", None)
         self._end_ids = vocabulary.end_ids
-        self._results = Results.load(checkpoint.revision)
+        self._results = SavedVerdicts.load(checkpoint.revision)
         rows = min(embeddings.input.shape[0], embeddings.output.shape[0])
         tokens = {token_id: token for token_id, token in classify(vocabulary).items() if token_id < rows}
         named = ("named", list(reference_ids)) if reference_ids else None
@@ -99,7 +99,7 @@ class Audit:
     def share_done(self) -> float:
         return sum(token.max_prob is not None for token in self.chosen) / max(len(self.chosen), 1)
 
-    def verify(self) -> Turns:
+    def verify(self) -> Work:
         if not self.chosen:
             return
         controls = self._controls()
@@ -114,7 +114,7 @@ class Audit:
         listed = (token for listing in self.report.listings().values() for token in listing.tokens)
         yield from self._judge([token for token in listed if token.max_prob_is_lower_bound], exact=True)
 
-    def _judge(self, tokens: list[AuditedToken], *, exact: bool = False) -> Turns:
+    def _judge(self, tokens: list[AuditedToken], *, exact: bool = False) -> Work:
         before = self._results.model_copy(deep=True)
         yield from self._test([token.id for token in tokens], exact=exact)
         for token in tokens:
@@ -126,7 +126,7 @@ class Audit:
             self._results.save()
         yield
 
-    def _test(self, token_ids: list[int], *, exact: bool = False) -> Turns:
+    def _test(self, token_ids: list[int], *, exact: bool = False) -> Work:
         known = self._results.verdicts
         if missing := [token_id for token_id in token_ids if token_id not in known or (exact and known[token_id][1])]:
             self._results.verdicts |= yield from Verifier(self._model()).verify(missing, exact=exact)

@@ -8,7 +8,7 @@ from viz.backends.local.cache import Cache
 from viz.backends.local.drafts import Drafter
 from viz.backends.local.network import Network
 from viz.backends.local.vocabulary import Vocabulary
-from viz.core.reply import Reply, Turns
+from viz.core.reply import Reply, Work
 from viz.core.sampling import Logits
 from viz.core.step import Step
 
@@ -21,7 +21,7 @@ class Decoder:
     context_length: int | None
     use_drafts: bool = True
 
-    def run(self, known: list[int], forced: list[int], replies: list[Reply]) -> Turns:
+    def run(self, known: list[int], forced: list[int], replies: list[Reply]) -> Work:
         """`known` is all that needs no new record: the prompt, and tokens kept from an earlier reply."""
         with self.network.borrow(known[:-1]) as cache:
             logits = yield from self._read(cache, known, forced, replies)
@@ -68,7 +68,7 @@ class Decoder:
         if self._room(reply, length) <= 0:
             reply.close("length" if reply.drawn == reply.settings.max_tokens else "context")
 
-    def _draw_one(self, cache: Cache, reply: Reply, logits: Logits) -> Turns:
+    def _draw_one(self, cache: Cache, reply: Reply, logits: Logits) -> Work:
         """Every token is drawn from the model's own logits; a draft only decides which are worked out early."""
         ids, drafter = list(cache.ids), Drafter()
         may_draft = self.use_drafts and self.network.memory == "chunks" and cache.can_rewind
@@ -85,7 +85,7 @@ class Decoder:
                     break
             cache.rewind(len(ids) - 1)
 
-    def _draw_batch(self, cache: Cache, replies: list[Reply], first_logits: Logits) -> Turns:
+    def _draw_batch(self, cache: Cache, replies: list[Reply], first_logits: Logits) -> Work:
         sources, logits = [0] * len(replies), [first_logits] * len(replies)
         while True:
             drawn = [

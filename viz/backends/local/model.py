@@ -108,11 +108,11 @@ class LocalModel(Model):
         context_ids, replies = tuple(seen.ids), []
         for item, own in zip(items, ids, strict=True):
             notes = [*seen.notes, *self.vocabulary.losses(item.text, own)]
-            header = self._header(
+            metadata = self._metadata(
                 context_ids=context_ids, labels=item.labels, notes=tuple(notes), dropped_messages=seen.dropped_messages
             )
-            header = noting_windows(header, len(own), self.context_length)
-            replies.append(Reply(header, settings, drop_space=self.vocabulary.added_space(item.text, own)))
+            metadata = noting_windows(metadata, len(own), self.context_length)
+            replies.append(Reply(metadata, settings, drop_space=self.vocabulary.added_space(item.text, own)))
         scorer = Scorer(self.network, self.vocabulary, self.context_length, seen.ids)
         return Scoring(replies, scorer.run(replies, ids), ids)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from viz.backends.local.network import Network
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.windows import windows
-from viz.core.reply import Reply, Turns
+from viz.core.reply import Reply, Work
 from viz.core.sampling import Logits
 from viz.core.step import Step
 from viz.core.trace import Token
@@ -27,7 +27,7 @@ class Scorer:
     context_length: int | None
     context: list[int]
 
-    def run(self, replies: list[Reply], ids: list[list[int]]) -> Turns:
+    def run(self, replies: list[Reply], ids: list[list[int]]) -> Work:
         texts = list(zip(replies, ids, strict=True))
         for start in range(0, len(texts), _SORTED_TOGETHER):
             for batch in self._batches(texts[start : start + _SORTED_TOGETHER]):
@@ -58,7 +58,7 @@ class Scorer:
             and self.network.can_keep(length)
         )
 
-    def _score_alone(self, reply: Reply, own: list[int]) -> Turns:
+    def _score_alone(self, reply: Reply, own: list[int]) -> Work:
         ids = self.context + own
         for window in windows(len(self.context) + len(reply), len(ids), self.context_length):
             is_last = window.end == len(ids)
@@ -68,7 +68,7 @@ class Scorer:
                     self._record(reply, own, chunk)
                     yield
 
-    def _score_batch(self, batch: list[Text]) -> Turns:
+    def _score_batch(self, batch: list[Text]) -> Work:
         """Rows are padded on the right, where no real position looks."""
         shared, last = self.context[:-1], self.context[-1:]
         width = len(last) + len(batch[-1][1])
@@ -81,7 +81,7 @@ class Scorer:
         for logits in rows:
             step = Step(logits, self.vocabulary)
             if len(reply) == len(own):
-                reply.header = replace(reply.header, final_space_logprob=step.space_logprob)
+                reply.metadata = replace(reply.metadata, final_space_logprob=step.space_logprob)
                 return
             reply.add(step.record(own[len(reply)], "given", reply.settings.alternatives))
             if reply.steps is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from tokenizers import Tokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from viz.core.reply import Speller
+from viz.core.reply import Detokenizer
 from viz.core.sampling import Logits
 from viz.core.words import WHITE_SPACE
 
@@ -82,8 +82,8 @@ class Vocabulary:
         return [token_id for token_id in self.entries if wanted in self.text_of(token_id).casefold()]
 
     def spell(self, ids: Iterable[int]) -> list[str]:
-        speller = Speller()
-        return [speller.spell(self.bytes_of(token_id)) for token_id in ids]
+        detokenizer = Detokenizer()
+        return [detokenizer.spell(self.bytes_of(token_id)) for token_id in ids]
 
     @cached_property
     def opening(self) -> list[int]:

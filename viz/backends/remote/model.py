@@ -16,7 +16,7 @@ from viz.backends.model import CheckedPrompt, Model
 from viz.backends.remote.connection import DONE, Connection
 from viz.core.errors import InputError, ModelError, explaining_invalid
 from viz.core.prompt import Message, Prefix, check_text
-from viz.core.reply import Generation, Reply, Turns
+from viz.core.reply import Generation, Reply, Work
 from viz.core.sampling import Settings
 from viz.core.trace import Token
 from viz.readers.responses.assembly import Assembly
@@ -76,7 +76,7 @@ class RemoteModel(Model):
                 reply.keep(token)
         return Generation(replies, self._run(request, replies))
 
-    def _run(self, request: Request, replies: list[Reply]) -> Turns:
+    def _run(self, request: Request, replies: list[Reply]) -> Work:
         wanted = replies[0].settings.max_tokens
         length = min(wanted, request.room or wanted)
         if not length:

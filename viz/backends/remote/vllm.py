@@ -16,7 +16,7 @@ from viz.backends.remote.model import Body, Exchange, plain_messages
 from viz.backends.windows import noting_windows, windows
 from viz.core.errors import InputError, ModelError, explaining_invalid
 from viz.core.prompt import Message
-from viz.core.reply import Reply, Turns
+from viz.core.reply import Reply, Work
 from viz.core.sampling import Settings
 from viz.core.trace import Token
 from viz.readers.items import Item
@@ -80,20 +80,20 @@ class VLLM(ByIds):
         seen = self._encode_prompt(context or "")
         encode = self._encode_continuation if context else partial(self._encode, is_whole=False)
         ids = [encode(item.text) for item in items]
-        headers = (self._header(context_ids=tuple(seen), labels=item.labels) for item in items)
+        all_metadata = (self._metadata(context_ids=tuple(seen), labels=item.labels) for item in items)
         replies = [
-            Reply(noting_windows(header, len(own), self._window), settings)
-            for header, own in zip(headers, ids, strict=True)
+            Reply(noting_windows(metadata, len(own), self._window), settings)
+            for metadata, own in zip(all_metadata, ids, strict=True)
         ]
-        turns = (turn for text in zip(replies, items, ids, strict=True) for turn in self._score(*text))
-        return Scoring(replies, turns, ids)
+        work = (None for text in zip(replies, items, ids, strict=True) for _ in self._score(*text))
+        return Scoring(replies, work, ids)
 
     @property
     def _window(self) -> int | None:
         return self.context_length and self.context_length - 1  # vLLM has to write a token too
 
-    def _score(self, reply: Reply, item: Item, own: list[int]) -> Turns:
-        ids, place = [*reply.header.context_ids, *own], 0
+    def _score(self, reply: Reply, item: Item, own: list[int]) -> Work:
+        ids, place = [*reply.metadata.context_ids, *own], 0
 
         def add(token: Token) -> None:
             """The text is cut from the original, as a token decoded alone can lose a space or half a character."""
@@ -103,9 +103,9 @@ class VLLM(ByIds):
             reply.add(replace(token, bytes=item.text[place:end].encode(), origin="given"))
             place = end
 
-        if own and not reply.header.context_ids:
+        if own and not reply.metadata.context_ids:
             add(self._spell([], own[:1])[0])
-        for window in windows(len(reply.header.context_ids) + len(reply), len(ids), self._window):
+        for window in windows(len(reply.metadata.context_ids) + len(reply), len(ids), self._window):
             rows = yield from self._prompt_logprobs(ids[window.start : window.end], reply.settings.alternatives)
             for position in range(window.first, window.end):
                 row = rows[position - window.start] if position - window.start < len(rows) else None

@@ -49,9 +49,11 @@ def _printable(value: object) -> str:
 
 
 def _trace(model: str, chunks: list[Chunk], notes: tuple[str, ...]) -> Trace:
-    header = Trace(model=model, server=SAVED_RESPONSE, probabilities="unknown", notes=notes, finish="length", tokens=())
+    metadata = Trace(
+        model=model, server=SAVED_RESPONSE, probabilities="unknown", notes=notes, finish="length", tokens=()
+    )
     widest = max((len(entry.top_logprobs or ()) for chunk in chunks for entry in chunk.entries), default=0)
-    assembly = Assembly(Reply(header, Settings()), widest)
+    assembly = Assembly(Reply(metadata, Settings()), widest)
     for chunk in chunks:
         assembly.add(chunk)
     assembly.close("cancelled")
