@@ -12,9 +12,9 @@ from statistics import median
 from playwright.sync_api import Browser, Page
 
 import viz
-from benchmarks.chromium import chromium
 from benchmarks.client import app_process
 from benchmarks.harness import DEFAULT, SMALL, STORY, Row, interleaved, short
+from tests.support.chromium import chromium
 from viz.core.conversation import Conversation, Turn
 from viz.core.trace import Trace
 from viz.store.database import Database

@@ -11,8 +11,9 @@ from unittest import mock
 import torch
 
 import viz
-from benchmarks import baselines
-from benchmarks.harness import DEFAULT, GPT2, PROSE, PYTHIA, SMALL, STORY, Row, interleaved, short, timed
+from benchmarks.harness import DEFAULT, GPT2, PROSE, PYTHIA, SMALL, STORY, Row, interleaved, short
+from tests.support import baselines
+from tests.support.measuring import timed
 from viz.backends.local import loading
 from viz.backends.local.model import LocalModel
 
@@ -105,7 +106,7 @@ def llama_cpp() -> Iterator[Row]:
 def _against_llama_cpp(model: LocalModel) -> Iterator[Row]:
     from llama_cpp import Llama
 
-    from benchmarks.gguf_file import write_gguf
+    from tests.support.gguf_file import write_gguf
 
     trace = model.generate(STORY, max_tokens=LENGTH, **SAMPLING)
     with tempfile.TemporaryDirectory() as folder:

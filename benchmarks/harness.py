@@ -1,7 +1,6 @@
 """Times two ways of doing one job, turn and turn about, so that a drifting machine affects both alike."""
 
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pydoc_data.topics import topics
@@ -32,12 +31,6 @@ class Row:
             upright = self.higher_is_better or self.is_cost
             ratio = f"{self.ours / self.baseline if upright else self.baseline / self.ours:.2f}x"
         return f"| {self.work} | {self.ours:,.4g} {self.unit} | {baseline} | {ratio} | {self.goal} |"
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def interleaved(*measures: Callable[[], float], rounds: int = 3, warm_up: bool = True) -> list[float]:

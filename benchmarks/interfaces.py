@@ -12,9 +12,10 @@ from playwright.sync_api import Page
 
 import viz
 from benchmarks.browser import open_page
-from benchmarks.chromium import chromium
 from benchmarks.client import TOKENHUE, app_process
-from benchmarks.harness import GPT2, PROSE, SMALL, Row, timed
+from benchmarks.harness import GPT2, PROSE, SMALL, Row
+from tests.support.chromium import chromium
+from tests.support.measuring import timed
 
 DISTILGPT2 = "distilbert/distilgpt2"
 

@@ -1,14 +1,13 @@
 """Peak memory of a fresh process that loads a model and uses it."""
 
 import multiprocessing
-import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import viz
 from benchmarks.harness import DEFAULT, GPT2, PROSE, STORY, Row
+from tests.support.measuring import peak_memory
 
 
 def _ours() -> None:
@@ -16,20 +15,13 @@ def _ours() -> None:
 
 
 def _float32() -> None:
-    from benchmarks import baselines
+    from tests.support import baselines
 
     baselines.generate(baselines.load(DEFAULT, dtype="float32"), range(40), 32)
 
 
 def _score(characters: int) -> None:
     viz.load(GPT2, device="cpu").score(PROSE[:characters])
-
-
-def peak_memory() -> float:
-    """In GB. This is Linux's figure for this program alone; getrusage would count the parent's peak too."""
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    assert peak
-    return int(peak[1]) * 1024 / 1e9
 
 
 def _peak_after(work: Callable[[], None]) -> float:

@@ -11,9 +11,10 @@ import httpx
 
 import viz
 from benchmarks.client import Client, app_process
-from benchmarks.harness import STORY, Row, interleaved, timed
-from benchmarks.servers import llama_server, program
-from benchmarks.stand_in import openai, paced, stand_in
+from benchmarks.harness import STORY, Row, interleaved
+from tests.support.measuring import timed
+from tests.support.servers import llama_server, program
+from tests.support.stand_in import openai, paced, stand_in
 
 LENGTH, VISITORS, PACE = 128, 16, 50
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from transformers import AutoTokenizer
 
 import viz
-from benchmarks import baselines
-from benchmarks.harness import GPT2, Row, interleaved, timed
+from benchmarks.harness import GPT2, Row, interleaved
+from tests.support import baselines
+from tests.support.measuring import timed
 from viz.analysis.audit.classes import classify
 from viz.analysis.audit.report import UNDER_TRAINED
 from viz.analysis.audit.verification import Verifier, prompts_for

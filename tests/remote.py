@@ -4,7 +4,7 @@ import math
 from contextlib import contextmanager
 
 import viz
-from benchmarks.stand_in import Answer, delta, entry, openai, stand_in
+from tests.support.stand_in import Answer, delta, entry, openai, stand_in
 
 DONE = b"data: [DONE]"
 HALF, QUARTER = math.log(0.5), math.log(0.25)

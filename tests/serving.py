@@ -10,7 +10,7 @@ from unittest import mock
 
 import viz
 from benchmarks.client import TOKENHUE
-from benchmarks.servers import free_port
+from tests.support.servers import free_port
 from viz.ui import server
 
 

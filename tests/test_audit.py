@@ -9,9 +9,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
 import viz
-from benchmarks import baselines
 from benchmarks.client import Client
 from tests.serving import serving, tiny_loader
+from tests.support import baselines
 from tests.tiny import DISTILGPT2, GPT2, PLANTED, plain_model, save_tiny
 from viz.analysis.audit.classes import classify
 from viz.analysis.audit.results import remarks_for
@@ -126,7 +126,7 @@ def test_top_0_reads_only_the_embeddings_of_a_sharded_checkpoint(tmp_path, sente
     index = {"weight_map": shards | {"model.layers.0.mlp.up_proj.weight": "model-2.safetensors"}}
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
     script = (
-        "import sys, viz; from benchmarks.memory import peak_memory;"
+        "import sys, viz; from tests.support.measuring import peak_memory;"
         "print(viz.audit_vocabulary(sys.argv[1], top=0).candidates[0].id, peak_memory())"
     )
     lowest, gigabytes = subprocess.check_output([sys.executable, "-c", script, tmp_path]).split()

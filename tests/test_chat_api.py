@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.client import ROOT, Client, Outcome, app_process, texts_in
-from benchmarks.servers import free_port
 from tests.serving import serving, tiny_loader, wait_until
+from tests.support.servers import free_port
 from tests.tiny import END, PROSE, ask, save_tiny
 from viz.ui.access import OWNER
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import viz
-from benchmarks.servers import MODEL, llama_server, ollama
+from tests.support.servers import MODEL, llama_server, ollama
 from tests.tiny import PROSE, ask
 from viz.analysis.branching import branch_reply
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import viz
-from benchmarks.stand_in import Answer, delta, entry, stand_in
 from tests.damage import damaged
 from tests.remote import CHAT, DONE, END, HALF, HI, LEGACY, QUARTER, answering, completions, vllm
 from tests.serving import modules_imported_by
+from tests.support.stand_in import Answer, delta, entry, stand_in
 from tests.tiny import PROSE, ask, plain_model, save_tiny, worst_error
 from viz.analysis.branching import branch_reply
 from viz.readers.saved import parse

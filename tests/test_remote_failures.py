@@ -8,9 +8,9 @@ import pytest
 
 import viz
 from benchmarks.client import Client
-from benchmarks.stand_in import Answer, delta, openai, paced, stand_in
 from tests.remote import DONE, END, HI, answering, completions
 from tests.serving import serving_remote, wait_until
+from tests.support.stand_in import Answer, delta, openai, paced, stand_in
 from tests.tiny import ask
 
 KEY = "sk-very-secret"

@@ -17,8 +17,8 @@ import pytest
 
 import viz
 from benchmarks.client import Client, Outcome, app_process
-from benchmarks.harness import timed
 from tests.serving import serving, wait_until
+from tests.support.measuring import timed
 from tests.test_limits import PAST_LIMITS
 from tests.tiny import DISTILGPT2, GPT2, SMALL, ask
 from viz.core.conversation import Conversation, Turn

@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.chromium import chromium
 from tests.browser.pages import AppPage
+from tests.support.chromium import chromium
 
 expect.set_options(timeout=20_000)
 

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.client import app_process
-from benchmarks.servers import free_port
 from tests.serving import serving, tiny_loader, wait_until
+from tests.support.servers import free_port
 from tests.tiny import PROSE, SMALL
 
 

@@ -4,10 +4,10 @@ import pandas as pd
 from playwright.sync_api import expect
 
 import viz
-from benchmarks.stand_in import openai, paced, stand_in
 from tests.browser.pages import Viewer
 from tests.remote import CHAT
 from tests.serving import serving, serving_remote, tiny_loader
+from tests.support.stand_in import openai, paced, stand_in
 from tests.tiny import PLANTED, PROSE, ask
 
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import httpx
 import psutil
 
-from benchmarks.gguf_file import write_gguf
-from benchmarks.harness import SMALL
+from tests.support.gguf_file import write_gguf
 from viz.backends.local.checkpoint import Checkpoint
 
 MODEL = "smollm2"
-_INSTALLED = Path(__file__).parents[1] / ".servers"
+_WEIGHTS = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_INSTALLED = Path(__file__).parents[2] / ".servers"
 _START_SECONDS = 120
 
 
@@ -64,7 +64,7 @@ def _answers(url: str) -> bool:
 def llama_server() -> Iterator[str]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        path, url = write_gguf(SMALL, Path(folder, "model.gguf")), f"http://127.0.0.1:{port}"
+        path, url = write_gguf(_WEIGHTS, Path(folder, "model.gguf")), f"http://127.0.0.1:{port}"
         arguments = ["-m", str(path), "--alias", MODEL, "--host", "127.0.0.1", "--port", str(port), "-c", "2048"]
         with _running("llama-server", [*arguments, "--offline"], f"{url}/health", {}):
             yield url
@@ -75,7 +75,7 @@ def ollama() -> Iterator[str]:
     host = f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as folder:
         environment = {"OLLAMA_HOST": host, "OLLAMA_MODELS": f"{folder}/models", "OLLAMA_NO_CLOUD": "1", "HOME": folder}
-        checkpoint = Checkpoint.find(SMALL)
+        checkpoint = Checkpoint.find(_WEIGHTS)
         checkpoint.fetch_weights(None)
         source = shutil.copytree(checkpoint.folder, Path(folder, "source"))
         (source / "Modelfile").write_text("FROM .")
