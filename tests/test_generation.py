@@ -117,6 +117,12 @@ def test_a_branch_keeps_records_and_reuses_the_cache(tiny, fed):
     assert tiny.generate(PROSE, prefix=reply.ids[:10], max_tokens=50, seed=1).ids == reply.ids
 
 
+def test_a_visitor_reuses_only_their_own_prompts(tiny, fed):
+    for name in ("ann", "bob", "ann"):
+        trace = tiny.for_visitor(name).generate(PROSE, max_tokens=1)
+    assert list(map(len, fed)) == [len(trace.context_ids), len(trace.context_ids), 1]
+
+
 def test_kept_caches_stay_within_their_bound(tiny, monkeypatch):
     pool = tiny.network.pool
     monkeypatch.setattr(pool, "max_bytes", 500_000)

@@ -108,6 +108,7 @@ class Cache:
 
     state: Any
     rows: list[list[int]] = field(default_factory=lambda: [[]])
+    owner: str | None = None
 
     @property
     def ids(self) -> list[int]:
@@ -174,10 +175,10 @@ class CachePool:
     def size(self) -> int:
         return sum(self._sizes.values())
 
-    def take(self, ids: Sequence[int]) -> Cache | None:
+    def take(self, ids: Sequence[int], owner: str | None = None) -> Cache | None:
         """A cache that has read as long a start of `ids` as possible. It is the caller's alone."""
         with self._lock:
-            usable = {cache: _usable_length(cache, ids) for cache in self._sizes}
+            usable = {cache: _usable_length(cache, ids) for cache in self._sizes if cache.owner == owner}
             best = max(usable, key=lambda cache: (usable[cache], -len(cache.ids)), default=None)
             if best is None or not usable[best]:
                 return None

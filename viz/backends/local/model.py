@@ -1,5 +1,6 @@
 """A model that runs in this process."""
 
+import copy
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,6 +32,12 @@ class LocalModel(Model):
         self.context_length = decoder.context_length
         self.logit_count = logit_count
         self.has_chat_template = bool(self.vocabulary.tokenizer.chat_template)
+
+    def for_visitor(self, name: str) -> "LocalModel":
+        view = copy.copy(self)
+        view.network = self.network.for_visitor(name)
+        view.decoder = replace(self.decoder, network=view.network)
+        return view
 
     def describe(self, ids: Sequence[int]) -> list[Candidate]:
         return [

@@ -1,5 +1,6 @@
 """Feeds ids to a model and hands back logits, reusing what earlier work has already read."""
 
+import copy
 import inspect
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -57,6 +58,7 @@ class Network:
         self.device = device
         self.pool = CachePool(0)
         self.memory = memory
+        self._visitor: str | None = None
         self._forward = forward
         self._config = config
         rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
@@ -67,6 +69,11 @@ class Network:
     def chunk_length(self) -> int:
         return _CPU_CHUNK if self.device.type == "cpu" else _ACCELERATOR_CHUNK
 
+    def for_visitor(self, name: str) -> "Network":
+        view = copy.copy(self)
+        view._visitor = name
+        return view
+
     def new_cache(self) -> Cache:
         return Cache(new_state(self._config) if self.memory != "none" else None)
 
@@ -74,7 +81,7 @@ class Network:
     def borrow(self, ids: Sequence[int], *, keep: bool = True) -> Iterator[Cache]:
         """A cache that has read some start of `ids`. If `keep`, it joins the pool, unless the work failed."""
         with explaining_memory(_USE_LESS):
-            cache = self.pool.take(ids) or self.new_cache()
+            cache = self.pool.take(ids, self._visitor) or self.new_cache()
             try:
                 yield cache
             except GeneratorExit:
@@ -105,6 +112,7 @@ class Network:
 
     def _give_back(self, cache: Cache) -> None:
         if self.can_keep(len(cache.ids)):
+            cache.owner = self._visitor
             self.pool.put(cache)
 
     def can_keep(self, length: int) -> bool:
