@@ -166,7 +166,7 @@ export class Chat extends EventTarget {
   #offerNextTokens = reporting(async () => {
     const choices = this.transcript.element.lastElementChild?.querySelector(".choices:empty");
     if (!choices) return;
-    const key = choices.closest(".message").querySelector(".passage").id;
+    const key = choices.closest(".message").querySelector(".passage").dataset.key;
     const inspection = ({ html }) => {
       const buttons = [...fragment(html).querySelectorAll("[data-force]")];
       for (const button of buttons) button.append(make("small", {}, button.dataset.percent));

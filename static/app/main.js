@@ -29,7 +29,7 @@ export function start(root, applySettingsToForm) {
     },
   };
   rememberDisplay(root.querySelector(".toolbar"));
-  const viewer = new Viewer(root, actions);
+  const viewer = new Viewer(root, { actions });
   const tabs = new Tabs(root, viewer);
   const chat = new Chat(root, viewer, settings);
   const text = new TextTab(root, viewer, settings);

@@ -17,3 +17,19 @@ export function delegate(root, type, selector, handle) {
 }
 
 export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+
+const handlersOf = new WeakMap();
+
+/** Listens to something that outlives `owner`, such as the window, without keeping a removed `owner` in memory. */
+export function listenWhileConnected(owner, target, type, handle, options) {
+  handlersOf.set(owner, [...(handlersOf.get(owner) ?? []), handle]);
+  forward(new WeakRef(owner), new WeakRef(handle), target, type, options);
+}
+
+function forward(owner, handle, target, type, options) {
+  const listener = (event) => {
+    if (!owner.deref()) target.removeEventListener(type, listener, options);
+    else if (owner.deref().isConnected) handle.deref()(event);
+  };
+  target.addEventListener(type, listener, options);
+}

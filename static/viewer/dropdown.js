@@ -1,16 +1,25 @@
-import { clamp, make } from "./dom.js";
+import { clamp, listenWhileConnected, make } from "./dom.js";
 
+const ID = "tokenhue-dropdown";
+// An event, as each cell of a notebook has its own copy of this script.
+const OPENING = "tokenhue-dropdown-opening";
 const MARGIN = 6;
 // Until the pointer has rested this long, it passes through the dropdown to the tokens beneath.
 const SETTLE_MS = 250;
 
-/** The page's one dropdown. As a popover it lies above everything, so nothing can clip it. */
+/** As a popover it lies above everything, so nothing can clip it. Only the last to be opened is in the page. */
 export class Dropdown {
   #settling;
 
-  constructor(root) {
-    this.element = make("div", { id: "tokenhue-dropdown", class: "dropdown", role: "tooltip", popover: "manual" });
-    root.append(this.element);
+  constructor(root, onDisplaced) {
+    this.root = root;
+    this.element = make("div", { id: ID, class: "dropdown", role: "tooltip", popover: "manual" });
+    if (document.contains(root) && !document.getElementById(ID)) root.append(this.element);
+    listenWhileConnected(root, document, OPENING, (event) => {
+      if (event.detail === this) return;
+      onDisplaced();
+      this.element.remove();
+    });
   }
 
   show(passage, index, anchor, { canBranch, canInspect, passThrough }) {
@@ -25,6 +34,10 @@ export class Dropdown {
         canInspect && footer(canBranch),
       ].filter(Boolean),
     );
+    if (!this.element.isConnected) {
+      document.dispatchEvent(new CustomEvent(OPENING, { detail: this }));
+      this.root.append(this.element);
+    }
     this.element.togglePopover(true);
     this.place(anchor);
     clearTimeout(this.#settling);
@@ -33,7 +46,7 @@ export class Dropdown {
   }
 
   hide() {
-    this.element.togglePopover(false);
+    if (this.element.isConnected) this.element.togglePopover(false);
   }
 
   /** Touching the token, below it or else above, and wholly on screen. */

@@ -15,7 +15,7 @@ export class Passage {
 
   constructor(root) {
     this.root = root;
-    this.key = root.id;
+    this.key = root.dataset.key ?? "";
     this.body = root.querySelector(".body");
   }
 

@@ -1,40 +1,48 @@
-import { clamp, delegate } from "./dom.js";
+import { clamp, delegate, listenWhileConnected } from "./dom.js";
 import { Dropdown } from "./dropdown.js";
 import { Passage } from "./passage.js";
 import { Plot } from "./plot.js";
+import { applyPalette, connectToolbar, showLegend } from "./toolbar.js";
 
 const LINGER_MS = 180;
 
 /**
  * Brings the passages under `root` to life: the toolbar, and the dropdown by mouse, touch and keyboard.
- * The app adds `actions`: canBranch(passage), branch(passage, index, { row }) and inspect(passage, index).
+ * `root` has the class "tokenhue". The toolbar may lie outside it, in another element of that class, or be absent.
+ * `actions` are canBranch(passage), branch(passage, index, { row }) and inspect(passage, index, options).
  */
 export class Viewer {
   /** The token whose dropdown is open: { passage, index, anchor, isHover }. */
   current = null;
+  isEnabled = true;
   #leaving;
   #isQuiet = false;
 
-  constructor(root, actions = null) {
+  constructor(root, { toolbar = root.querySelector(".toolbar"), actions = null } = {}) {
     this.root = root;
     this.actions = actions;
-    this.toolbar = root.querySelector(".toolbar");
-    this.dropdown = new Dropdown(root);
-    this.toolbar.addEventListener("input", () => this.applyToolbar());
-    this.applyToolbar();
+    this.toolbar = toolbar;
+    this.dropdown = new Dropdown(root, () => this.close());
+    root.dataset.scale ??= "probability";
+    root.dataset.palette ??= "standard";
+    if (toolbar) {
+      connectToolbar(toolbar);
+      listenWhileConnected(root, toolbar, "input", () => this.applyToolbar());
+      this.applyToolbar();
+    }
     this.#listenToPointer();
     this.#listenToKeys();
     this.#listenToSummaries();
-    for (const target of new Set([window, root])) target.addEventListener("scroll", () => this.refresh(), true);
-    addEventListener("resize", () => this.refresh());
+    root.addEventListener("scroll", () => this.refresh(), true); // which doesn't leave a shadow root
+    listenWhileConnected(root, window, "scroll", () => this.refresh(), true);
+    listenWhileConnected(root, window, "resize", () => this.refresh());
   }
 
   applyToolbar() {
-    const scale = this.toolbar.elements.scale.value;
-    const { safe, steepness, dropdown } = this.toolbar.elements;
-    Object.assign(this.root.dataset, { scale, palette: safe.checked ? "safe" : "standard" });
-    this.root.style.setProperty("--steepness", steepness.value);
-    for (const legend of this.toolbar.querySelectorAll(".legend")) legend.hidden = legend.dataset.for !== scale;
+    const { scale, dropdown } = this.toolbar.elements;
+    this.root.dataset.scale = scale.value;
+    applyPalette(this.toolbar, this.root);
+    showLegend(this.toolbar);
     this.isEnabled = dropdown.checked;
     if (!this.isEnabled) this.close();
   }
@@ -102,7 +110,7 @@ export class Viewer {
   }
 
   passage(key) {
-    const element = document.getElementById(key);
+    const element = this.root.querySelector(`.passage[data-key="${CSS.escape(key)}"]`);
     return element && Passage.of(element);
   }
 
@@ -126,10 +134,9 @@ export class Viewer {
       }
     });
     this.root.addEventListener("pointerleave", () => this.#leave());
-    this.root.addEventListener("pointerdown", (event) => {
+    listenWhileConnected(this.root, document, "pointerdown", (event) => {
       this.wasTouched = event.pointerType === "touch";
-      if (!event.target.closest(".tok, .dropdown")) this.close();
-      for (const menu of this.root.querySelectorAll(".menu[open]")) menu.open = menu.contains(event.target);
+      if (!event.composedPath()[0].closest?.(".tok, .dropdown")) this.close();
     });
     delegate(this.root, "click", ".tok", (token, event) => {
       if (!this.isEnabled || !getSelection().isCollapsed) return;
@@ -171,11 +178,9 @@ export class Viewer {
   }
 
   #listenToKeys() {
-    document.addEventListener("keydown", (event) => {
-      if (event.key !== "Escape") return;
-      const menu = this.root.querySelector(".menu[open]");
-      if (this.current || menu) event.preventDefault();
-      if (menu) menu.open = false;
+    listenWhileConnected(this.root, document, "keydown", (event) => {
+      if (event.key !== "Escape" || !this.current) return;
+      event.preventDefault();
       this.close();
     });
     delegate(this.root, "focusin", ".body:focus-visible", (body) => {

@@ -10,7 +10,7 @@ from viz.core.trace import Trace
 from viz.render import formats
 from viz.render.assets import render
 from viz.render.passage import passage
-from viz.render.spans import Spans
+from viz.render.spans import Remarks, Spans, no_remarks
 
 
 class _SideSpans(Spans):
@@ -29,8 +29,8 @@ class _SideSpans(Spans):
             yield "versus", [other, round(stretch.difference, 2), *([] if kl is None else [round(kl, 3)])]
 
 
-def _side(comparison: Comparison, trace: Trace, *, is_a: bool) -> Spans:
-    spans = _SideSpans.of(trace)
+def _side(comparison: Comparison, trace: Trace, remarks: Remarks, *, is_a: bool) -> Spans:
+    spans = _SideSpans.of(trace, remarks(trace.revision))
     for stretch in comparison.stretches:
         own, other = (stretch.a, stretch.b) if is_a else (stretch.b, stretch.a)
         for place, index in enumerate(own):
@@ -41,9 +41,9 @@ def _side(comparison: Comparison, trace: Trace, *, is_a: bool) -> Spans:
     return spans
 
 
-def side_by_side(comparison: Comparison, keys: tuple[str, str] = ("", "")) -> Markup:
+def side_by_side(comparison: Comparison, keys: tuple[str, str] = ("", ""), *, remarks: Remarks = no_remarks) -> Markup:
     sides = [
-        (name, trace, passage(trace, key, spans=_side(comparison, trace, is_a=name == "A")))
+        (name, trace, passage(trace, key, spans=_side(comparison, trace, remarks, is_a=name == "A")))
         for name, trace, key in zip("AB", (comparison.a, comparison.b), keys, strict=True)
     ]
     return render("comparison.html", comparison=comparison, sides=sides, visible=formats.visible)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
+from viz.analysis.audit.results import remarks_for
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError
@@ -88,7 +89,7 @@ def _title(document: Document) -> str:
 
 def _content(document: Document) -> Markup:
     if isinstance(document, Comparison):
-        return side_by_side(document)
+        return side_by_side(document, remarks=remarks_for)
     if isinstance(document, Conversation):
-        return Transcript(document, interactive=False).after(None, document.leaf)
-    return Markup().join(map(labelled_passage, document))
+        return Transcript(document, interactive=False, remarks=remarks_for).after(None, document.leaf)
+    return Markup().join(labelled_passage(trace, remarks=remarks_for) for trace in document)

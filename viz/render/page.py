@@ -11,14 +11,8 @@ from viz.render.assets import STATIC, render
 from viz.render.scales import DEFAULT_STEEPNESS, SCALES, css_channels
 
 _STYLES = ("base.css", "tokens.css", "dropdown.css", "results.css")
-_SCRIPTS = (
-    "dom.js",
-    "passage.js",
-    "dropdown.js",
-    "plot.js",
-    "viewer.js",
-    "tables.js",
-)  # each after those that it imports
+# Each comes after those that it imports.
+_SCRIPTS = ("dom.js", "toolbar.js", "passage.js", "dropdown.js", "plot.js", "viewer.js", "tables.js")
 
 
 def toolbar(*, comparing: bool = False, in_app: bool = False) -> Markup:
@@ -40,9 +34,19 @@ def _read(names: Sequence[str]) -> str:
 
 
 @cache
+def viewer_styles() -> Markup:
+    """They touch nothing outside an element of the class `tokenhue`."""
+    return Markup(_read(_STYLES)) + scale_styles()
+
+
+@cache
+def viewer_script() -> Markup:
+    """The modules as one scope, which defines `Viewer`, `Passage` and `connectTables`. Run it inside a function."""
+    return Markup(re.sub(r"^import .*\n|^export ", "", _read(_SCRIPTS), flags=re.MULTILINE))
+
+
 def _assets() -> dict[str, Markup]:
-    script = re.sub(r"^import .*\n|^export ", "", _read(_SCRIPTS), flags=re.MULTILINE)  # the modules, as one scope
-    return {"styles": Markup(_read(_STYLES)) + scale_styles(), "script": Markup(script)}
+    return {"styles": viewer_styles(), "script": viewer_script()}
 
 
 def document(title: str, content: Markup, *, comparing: bool = False, has_tokens: bool = True) -> str:

@@ -7,9 +7,10 @@ from markupsafe import Markup
 from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.render.body import body
-from viz.render.spans import Spans
+from viz.render.spans import Remarks, Spans, no_remarks
 
 _SURPRISES = 8
+_NOTHING = Markup()
 
 
 def passage(
@@ -17,12 +18,18 @@ def passage(
     key: str = "",
     *,
     markdown: bool = False,
+    remarks: Remarks = no_remarks,
     spans: Spans | None = None,
     tokens_per_second: float | None = None,
     brief: bool = False,
+    actions: Markup = _NOTHING,
+    more: Markup = _NOTHING,
 ) -> Markup:
-    """`key` is how the app finds the trace again. `spans` are the trace's, where they need more than the default."""
-    spans = spans or Spans.of(trace)
+    """`key` is how the app finds the trace again. `spans` are the trace's, where they need more than the default.
+
+    `actions` end the line under the text, and `more` goes with the details that are a click away.
+    """
+    spans = spans or Spans.of(trace, remarks(trace.revision))
     scored = ((index, token) for index, token in enumerate(trace.tokens) if token.logprob is not None)
     return render(
         "passage.html",
@@ -32,14 +39,17 @@ def passage(
         records=spans.records(),
         tokens_per_second=tokens_per_second,
         brief=brief,
+        actions=actions,
+        more=more,
         has_flagged=spans.has_flagged,
         surprises=heapq.nlargest(_SURPRISES, scored, key=lambda entry: entry[1].surprisal or 0),
     )
 
 
-def labelled_passage(trace: Trace, key: str = "") -> Markup:
+def labelled_passage(trace: Trace, key: str = "", *, remarks: Remarks = no_remarks) -> Markup:
     """One of several texts. An item of a list gets one line of statistics."""
-    return render("labelled.html", labels=trace.labels, passage=passage(trace, key, brief="item" in trace.labels))
+    text = passage(trace, key, remarks=remarks, brief="item" in trace.labels)
+    return render("labelled.html", labels=trace.labels, passage=text)
 
 
 def open_passage(key: str) -> Markup:

@@ -1,18 +1,22 @@
 """Tokens as HTML: one element each, found by position and never by searching the text."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Self
 
 from markdown_it.common.utils import escapeHtml
 
-from viz.analysis.audit.results import remarks_for
 from viz.core.trace import Candidate, Token, Trace, pieces_ending_at
 from viz.render import formats
 from viz.render.scales import measures_of
 
+Remarks = Callable[[str | None], Mapping[int, str]]  # from a model's revision to why each flagged token id is flagged
 _DIGITS = {"p": ".5g", "b": ".3g", "x": ".5g", "r": ".0f", "d": ".3g"}
+
+
+def no_remarks(revision: str | None) -> Mapping[int, str]:
+    return {}
 
 
 def escape(text: str) -> str:
@@ -31,8 +35,8 @@ class Spans:
         self.extend(tokens)
 
     @classmethod
-    def of(cls, trace: Trace) -> Self:
-        spans = cls(trace.tokens, remarks_for(trace.revision))
+    def of(cls, trace: Trace, remarks: Mapping[int, str] | None = None) -> Self:
+        spans = cls(trace.tokens, remarks)
         if trace.sampling and trace.tokens and trace.tokens[0].origin == "given":  # where the model took over
             spans.parting = next((index for index, token in enumerate(trace.tokens) if token.origin != "given"), None)
         return spans

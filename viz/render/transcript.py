@@ -9,7 +9,7 @@ from viz.core.conversation import Conversation, Turn
 from viz.core.trace import shared_length
 from viz.render.assets import render
 from viz.render.passage import open_passage, passage
-from viz.render.spans import Spans
+from viz.render.spans import Remarks, Spans, no_remarks
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Transcript:
     markdown: bool = True
     interactive: bool = True
     colour_own: bool = True  # the user's messages, where they have been scored
+    remarks: Remarks = no_remarks
 
     def key(self, turn: Turn) -> str:
         return f"{self.conversation.id}/{turn.id}" if self.interactive else ""
@@ -51,7 +52,7 @@ class Transcript:
             return open_passage(self.key(turn))
         if not turn.trace:
             return None
-        spans = Spans.of(turn.trace)
+        spans = Spans.of(turn.trace, self.remarks(turn.trace.revision))
         if turn.role != "assistant" and not (self.colour_own or spans.has_flagged):
             return None
         if len(batch) > 1:
