@@ -147,7 +147,7 @@ def test_a_closed_pipe_is_no_error(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        (["generate", "Hi", "--top-p", "2"], 1, "top_p"),
+        (["generate", "Hi", "--top-p", "2"], 1, "Top-p must be"),
         (["generate", "Hi", "--colour"], 2, "See --help"),
         (["score", "FILE", "--output", "FILE"], 1, "would be overwritten"),
         (["score", "FILE", "--output", "no/such/folder.csv"], 1, "can't be written"),

@@ -13,7 +13,7 @@ import viz
 from tests.tiny import END, PROSE, VOCABULARY_SIZE, ask, plain_logprobs, plain_model, save_tiny, worst_error
 from viz import InputError, ModelError, Trace
 from viz.analysis.branching import branch_reply
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.step import Step
 
 

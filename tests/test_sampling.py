@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from viz import InputError
-from viz.core.sampling import Distribution, Settings, likeliest
+from viz.core.sampling import Distribution, likeliest
+from viz.core.settings import Settings
 
 
 def probabilities(logits, history=(), **settings):
@@ -93,23 +93,3 @@ def test_any_valid_settings_give_a_distribution(logits, settings):
 def test_likeliest_is_a_stable_sort(size, count, levels):
     scores = np.random.default_rng(size).integers(0, levels, size).astype(np.float32)
     assert likeliest(scores, count).tolist() == np.argsort(-scores, kind="stable")[:count].tolist()
-
-
-@pytest.mark.parametrize(
-    "bad",
-    [
-        {"temperature": -1},
-        {"temperature": float("nan")},
-        {"top_p": 1.5},
-        {"top_k": -1},
-        {"min_p": 2},
-        {"repetition_penalty": 0},
-        {"seed": -1},
-        {"stop": [""]},
-        {"alternatives": 21},
-        {"temprature": 1},
-    ],
-)
-def test_a_bad_setting_is_named(bad):
-    with pytest.raises(InputError, match=next(iter(bad))):
-        Settings.checked(bad)

@@ -13,7 +13,7 @@ export function connectModel(root, settings) {
     for (const note of root.querySelectorAll("[data-lacking]")) {
       const reasons = note.dataset.lacking.split(" ").flatMap((ability) => lacks[ability] ?? []);
       note.hidden = !reasons.length;
-      note.textContent = `This server (${server}) ${reasons.join("; ")}. ${note.dataset.so ?? ""}`;
+      note.textContent = `${reasons.join(" ")} ${note.dataset.so ?? ""}`;
     }
   }
 

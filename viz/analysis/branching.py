@@ -8,7 +8,7 @@ from viz.backends.windows import window_start
 from viz.core.errors import InputError
 from viz.core.prompt import Prompt
 from viz.core.reply import Generation
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.trace import Candidate, Token, Trace
 
 # What stands in place of a token: an id, text, one of the candidates recorded there, or whatever is drawn.
@@ -24,11 +24,13 @@ def branch_reply(
     notes, settings = list(trace.notes), Settings.checked(options)
     original = Settings.checked(trace.sampling)
     if not model.produced(trace):
-        kept = [token.text if token.id is None or "ids" in model.lacks else token.id for token in trace.tokens[:keep]]
+        kept = [
+            token.text if token.id is None or "ids" not in model.supports else token.id for token in trace.tokens[:keep]
+        ]
         notes.append("The model has changed since the original reply, so the tokens kept from it were scored again.")
     elif keep and trace.sampling and not settings.samples_like(original):
         notes.append(f"The first {keep} tokens were drawn with other sampler settings.")
-    if trace.context_ids and "ids" not in model.lacks:
+    if trace.context_ids and "ids" in model.supports:
         prompt = trace.context_ids
     stop = list(dict.fromkeys(settings.stop + original.stop))
     generation = model.start(prompt, count, prefix=[*kept, *forced], **options | {"stop": stop})
@@ -68,7 +70,7 @@ def _forced(model: Model, trace: Trace, keep: int, force: Force) -> list[int | s
         raise InputError(f"There are only {len(trace.tokens)} tokens.")
     if not isinstance(force, Candidate):
         return [] if force is None else [force]
-    if "logits" not in model.lacks:
+    if "logits" in model.supports:
         return [force.text if force.id is None else force.id]
     # A server won't say how likely a token was that it is handed, but it said so when it listed it.
     step = trace.tokens[keep]

@@ -3,13 +3,13 @@
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from viz.core.errors import InputError, ModelError
 from viz.core.prompt import Message, Prefix, Prompt, check_prompt, check_text, without_records
 from viz.core.reply import Generation, Reply, Stream
-from viz.core.sampling import MAX_SEED, Settings
+from viz.core.settings import MAX_SEED, SETTINGS, Settings
 from viz.core.step import Step
 from viz.core.trace import Candidate, Probabilities, Trace
 from viz.readers.items import Item
@@ -21,17 +21,12 @@ Progress = Callable[[str, float | None], None]
 CheckedPrompt = str | list[Message] | tuple[int, ...]
 Result = TypeVar("Result")
 
-# A local model has all of these. A server lacks some, and each has the words that say so.
-Ability = Literal["logits", "score", "branch", "ids", "top_k", "min_p", "repetition_penalty", "strict_top_p"]
-LACKING: dict[Ability, str] = {
+# A local model has all of these, and every setting. Each has the words for a server that hasn't.
+ABILITIES = {
     "logits": "gives only each step's likeliest tokens, not the logits or the weights",
     "score": "can't score a text that it didn't write",
     "branch": "can't continue a reply from a given point",
     "ids": "takes text, not token ids",
-    "top_k": "has no top-k",
-    "min_p": "has no min-p",
-    "repetition_penalty": "has no repetition penalty",
-    "strict_top_p": "has no strict top-p",
 }
 
 
@@ -54,14 +49,15 @@ class Model(ABC):
     has_chat_template = True
     server: str | None = None  # its kind
     probabilities: Probabilities = "raw"
-    lacks: frozenset[Ability] = frozenset()
+    supports = frozenset((*ABILITIES, *SETTINGS))
 
-    def refusal(self, ability: Ability) -> ModelError:
-        return ModelError(f"This server ({self.server}) {LACKING[ability]}. For that, load the model locally.")
+    def why_not(self, ability: str) -> str:
+        """A sentence on an ability or a setting that isn't in `supports`."""
+        reason = ABILITIES.get(ability) or f"has no {SETTINGS[ability].label} setting"
+        return f"This server ({self.server}) {reason}. For that, load the model locally."
 
-    def for_visitor(self, name: str) -> "Model":
-        """A view of this model that reuses only this visitor's prompts: a quick answer would give another's away."""
-        return self
+    def refusal(self, ability: str) -> ModelError:
+        return ModelError(self.why_not(ability))
 
     def generate(self, prompt: Prompt, *, prefix: Prefix = (), **settings: Any) -> Trace:
         """Continue a string or a list of ids as it is, or answer a list of messages. See `Settings`."""
@@ -104,20 +100,21 @@ class Model(ABC):
         """
         if raw or not self.has_chat_template or not (prompt or system or in_chat):
             return "\n".join(filter(None, (system, prompt))) or None
-        return [*[{"role": "system", "content": system}] * bool(system), {"role": "user", "content": prompt}]
+        opening = [{"role": "system", "content": system}] if system else []
+        return [*opening, {"role": "user", "content": prompt}]
 
     def start(self, prompt: Prompt, count: int = 1, *, prefix: Prefix = (), **options: Any) -> Generation:
         """Check the request and return its work, not yet begun. Tokens that open `prefix` keep their records."""
         settings = Settings.checked(options)
-        for ability in self.lacks:
-            if getattr(settings, ability, None) != getattr(Settings(), ability, None):
-                raise self.refusal(ability)
+        for name in settings.changed:
+            if name not in self.supports:
+                raise self.refusal(name)
         if not 1 <= count <= MAX_REPLIES:
             raise InputError(f"Between 1 and {MAX_REPLIES} replies can be drawn at once, not {count}.")
         if not settings.max_tokens and not prefix:
-            raise InputError("Bad setting: max_tokens must be at least 1, unless there is a prefix.")
+            raise InputError("Length limit (max_tokens) must be at least 1, unless there is a prefix.")
         seed = secrets.randbelow(2**31) if settings.seed is None else settings.seed
-        seeded = [settings.model_copy(update={"seed": (seed + row) % (MAX_SEED + 1)}) for row in range(count)]
+        seeded = [replace(settings, seed=(seed + row) % (MAX_SEED + 1)) for row in range(count)]
         return self._start(check_prompt(prompt), prefix, seeded)
 
     def start_scoring(
@@ -136,7 +133,7 @@ class Model(ABC):
     @abstractmethod
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation: ...
 
-    # A back end that lacks the ability leaves the rest as they are.
+    # A back end without the ability leaves the rest as they are.
 
     def start_inspecting(self, trace: Trace, index: int) -> Generator[None, None, Step]:
         raise self.refusal("logits")
@@ -163,7 +160,7 @@ class Model(ABC):
         return Trace(model=self.name, tokens=(), finish="length", **source, **details)
 
     def _new_reply(self, settings: Settings, **details: Any) -> Reply:
-        return Reply(self._metadata(sampling=settings.model_dump(mode="json"), **details), settings)
+        return Reply(self._metadata(sampling=settings.to_dict(), **details), settings)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, arithmetic={self.arithmetic!r})"

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import viz
 from viz.cli import options
 from viz.cli.messages import tell
+from viz.cli.settings import read_settings, with_setting_options
 
 if TYPE_CHECKING:
     from viz.cli.output import Output
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _VERBOSE_ROWS = 10
 
 
+@with_setting_options
 def generate(
     prompt: Annotated[str | None, Argument(help="The user's message; - reads standard input.")] = None,
     raw: options.Raw = False,
@@ -24,16 +26,6 @@ def generate(
         str | None, Option(metavar="FILE", help="An OpenAI-style list of messages. PROMPT, if given, follows them.")
     ] = None,
     verbose: Annotated[bool, Option("--verbose", help="Print each step's top 10, and its perplexity.")] = False,
-    max_tokens: int = 256,
-    temperature: Annotated[float, Option(help="0 is greedy.")] = 1.0,
-    top_k: Annotated[int, Option(help="0 keeps all.")] = 0,
-    top_p: float = 1.0,
-    strict_top_p: Annotated[bool, Option("--strict-top-p", help="Keep the sum at or under p.")] = False,
-    min_p: float = 0.0,
-    repetition_penalty: float = 1.0,
-    seed: Annotated[int | None, Option(show_default="random")] = None,
-    stop: Annotated[list[str] | None, Option(help="End the reply before this text. It can be repeated.")] = None,
-    alternatives: options.Alternatives = 5,
     model: options.ModelName = None,
     server: options.Server = None,
     device: options.Device = "auto",
@@ -44,16 +36,14 @@ def generate(
     by: options.By = None,
     scale: options.Scale = "probability",
     safe_colours: options.SafeColours = False,
+    **typed: Any,
 ) -> None:
     """Write a reply, in colour as it comes."""
-    given = locals()
     from viz.cli.output import Output
-    from viz.core.sampling import Settings
 
-    settings = {name: given[name] for name in Settings.model_fields}
+    settings = read_settings(typed)
     if verbose:
-        settings["alternatives"] = max(alternatives, _VERBOSE_ROWS)
-    Settings.checked(settings)
+        settings["alternatives"] = max(settings.get("alternatives", 0), _VERBOSE_ROWS)
     target = Output.checked(form, output, by, False, scale, safe_colours, [messages or ""])
     request = _prompt(prompt, raw, system, messages)
     generation = options.load_model(model, server, device, dtype, revision).start(request, **settings)

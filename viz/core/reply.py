@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 from viz.core.errors import TokenhueError
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.step import Step
 from viz.core.trace import Finish, Token, Trace
 

@@ -2,55 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated, Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from viz.core.errors import explaining_invalid
-from viz.core.trace import Stage
+from viz.core.settings import Settings
 
 Logits = NDArray[np.float32]
 Ids = NDArray[np.intp]
 
-STAGES: tuple[Stage, ...] = get_args(Stage)
-MAX_SEED = 2**53 - 1  # the largest integer that JavaScript holds exactly
 _SUM_SLACK = 1e-7  # so that 0.5 + 0.3 counts as exactly 0.8
-
-Alternatives = Annotated[int, Field(ge=1, le=20)]
-_StopStrings = Annotated[
-    tuple[Annotated[str, Field(min_length=1, max_length=200)], ...],
-    Field(max_length=16),
-    BeforeValidator(lambda stop: [stop] if isinstance(stop, str) else stop or ()),
-]
-
-
-class Settings(BaseModel):
-    """How a reply is drawn. The defaults leave the model's distribution as it is."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    max_tokens: int = Field(default=256, ge=0, le=1_000_000)
-    temperature: float = Field(default=1.0, ge=0, le=100)
-    top_k: int = Field(default=0, ge=0)
-    top_p: float = Field(default=1.0, gt=0, le=1)
-    strict_top_p: bool = False
-    min_p: float = Field(default=0.0, ge=0, le=1)
-    repetition_penalty: float = Field(default=1.0, ge=0.01, le=100)
-    seed: int | None = Field(default=None, ge=0, le=MAX_SEED)
-    stop: _StopStrings = ()
-    alternatives: Alternatives = 5
-
-    def samples_like(self, other: "Settings") -> bool:
-        """Whether both make the same distribution of the same logits."""
-        beside_the_point = {"max_tokens", "seed", "stop", "alternatives"}
-        return self.model_dump(exclude=beside_the_point) == other.model_dump(exclude=beside_the_point)
-
-    @classmethod
-    def checked(cls, options: dict[str, Any]) -> "Settings":
-        with explaining_invalid("Bad setting"):
-            return cls.model_validate(options)
 
 
 def likeliest(scores: Logits, count: int) -> Ids:
@@ -73,7 +34,7 @@ class Distribution:
         with np.errstate(over="ignore"):
             self._log_weights = (scores - scores.max()) / np.float32(max(settings.temperature, 1e-30))
         self._weights = np.exp(self._log_weights)
-        self._kept: dict[Stage, NDArray[np.bool_]] = {}
+        self._kept: dict[str, NDArray[np.bool_]] = {}
         if settings.temperature == 0:
             self._keep("temperature", _mask(scores.argmax(), len(scores)))
         if 0 < settings.top_k < len(scores):
@@ -84,17 +45,17 @@ class Distribution:
             self._keep("min_p", self._weights >= settings.min_p)  # the likeliest token's weight is 1
         self._total = float(self._weights.sum())
 
-    def _keep(self, stage: Stage, kept: NDArray[np.bool_]) -> None:
+    def _keep(self, stage: str, kept: NDArray[np.bool_]) -> None:
         self._kept[stage] = kept
         self._weights *= kept
 
-    def cut_by(self, token_id: int) -> Stage | None:
+    def cut_by(self, token_id: int) -> str | None:
         return next((stage for stage, kept in self._kept.items() if not kept[token_id]), None)
 
     def probability(self, token_id: int) -> float:
         return 0.0 if self.cut_by(token_id) else math.exp(self._log_weights[token_id]) / self._total
 
-    def remaining(self) -> dict[Stage, int]:
+    def remaining(self) -> dict[str, int]:
         """How many tokens are left after each stage that is switched on."""
         left = np.ones(len(self._weights), dtype=bool)
         counts = {}

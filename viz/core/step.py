@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from viz.core.errors import ModelError
-from viz.core.sampling import Distribution, Logits, Settings, likeliest
+from viz.core.sampling import Distribution, Logits, likeliest
+from viz.core.settings import Settings
 from viz.core.trace import Candidate, Origin, Token
 
 _LOWEST_LOGIT = np.float32(-1e30)  # stands in for minus infinity, which JSON can't hold

@@ -8,9 +8,10 @@ from functools import cache, cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from viz.core.errors import InputError, explaining_invalid
+from viz.core.settings import CUTS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -20,7 +21,6 @@ SAVED_RESPONSE = "saved response"  # in place of a server's kind
 
 Origin = Literal["sampled", "forced", "given"]
 Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "scored"]
-Stage = Literal["temperature", "top_k", "top_p", "min_p"]
 Probabilities = Literal["raw", "tempered", "unknown"]  # a server may report them after temperature
 Logprob = Annotated[float, Field(le=0)]
 Labels = dict[str, str | int]
@@ -32,7 +32,14 @@ def _bytes_from_json(value: object) -> bytes:
     return bytes(value)
 
 
+def _known_cut(name: str) -> str:
+    if name not in CUTS:
+        raise ValueError(f"expected one of {', '.join(CUTS)}")
+    return name
+
+
 Bytes = Annotated[bytes, BeforeValidator(_bytes_from_json)]
+Stage = Annotated[str, AfterValidator(_known_cut)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -161,7 +168,7 @@ class Trace:
     labels: Labels = field(default_factory=dict)  # a file's name, or an item's other columns
     context_ids: tuple[int, ...] = ()
     finish: Finish
-    sampling: dict[str, bool | int | float | list[str] | None] = field(default_factory=dict)
+    sampling: dict[str, bool | int | float | list[str] | dict[str, float] | None] = field(default_factory=dict)
     dropped_messages: int = 0
     window: int | None = None
     notes: tuple[str, ...] = ()

@@ -4,7 +4,8 @@ import math
 import re
 from functools import lru_cache
 
-from viz.core.trace import Candidate, Finish, Probabilities, Stage
+from viz.core.settings import CUTS
+from viz.core.trace import Candidate, Finish, Probabilities
 
 UNKNOWN = "?"
 
@@ -17,7 +18,7 @@ FINISHES: dict[Finish, str] = {
     "error": "cut short by an error",
     "scored": "scored",
 }
-STAGES: dict[Stage, str] = {"temperature": "greedy", "top_k": "top-k", "top_p": "top-p", "min_p": "min-p"}
+STAGES = CUTS
 PROBABILITIES: dict[Probabilities, str] = {
     "raw": "raw probabilities",
     "tempered": "probabilities after temperature",

@@ -10,7 +10,7 @@ from viz.analysis.branching import Force, branch_reply
 from viz.backends.model import MAX_REPLIES
 from viz.core.conversation import Conversation, Turn
 from viz.core.errors import InputError
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.trace import Trace
 from viz.render.transcript import Transcript
 from viz.ui.forms import Forcing, Name, Sampled, Text

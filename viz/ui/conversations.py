@@ -115,7 +115,7 @@ def import_(app: App, job: Job, form: Import) -> None:
     for message in messages:
         turn = Turn(parent=conversation.leaf, role=message.role, content=message.content, system=system)
         context = conversation.messages(turn.parent, system, model.name)
-        if message.role == "assistant" and message.content and context and "score" not in model.lacks:
+        if message.role == "assistant" and message.content and context and "score" in model.supports:
             scoring = model.start_scoring([message.content], context)
             job.run(scoring.work)
             turn.trace = scoring.traces[0]

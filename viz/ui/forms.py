@@ -8,7 +8,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 from viz.analysis.branching import Force
 from viz.backends.model import Scoring
 from viz.core.errors import InputError
-from viz.core.sampling import Alternatives, Settings
+from viz.core.settings import Settings
 from viz.core.trace import Trace
 from viz.readers.text import check_size, decode
 
@@ -80,7 +80,7 @@ class Scored(Form):
     source: Source
     raw: bool = False
     bos: bool = False
-    alternatives: Alternatives = 5
+    alternatives: int = Field(default=5, ge=1, le=20)
 
     def check_work(self, scoring: Scoring) -> None:
         tokens, limit = sum(map(len, scoring.ids)), MAX_PAGE_TOKENS * 5 // max(self.alternatives, 5)

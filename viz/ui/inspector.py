@@ -8,7 +8,7 @@ from pydantic import Field
 
 from viz.backends.model import Model
 from viz.core.errors import InputError
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.step import Step
 from viz.core.trace import Candidate, Trace
 from viz.render.assets import render
@@ -62,7 +62,7 @@ def inspect(app: App, job: Job, form: Inspect) -> None:
             is_same_model=model.produced(trace),
             listed=len(top),
         )
-    job.send("inspection", html=html, settings=settings.model_dump())
+    job.send("inspection", html=html, settings=settings.to_dict())
 
 
 def _step(app: App, job: Job, model: Model, trace: Trace, index: int) -> Step:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from starlette.responses import StreamingResponse
 
-from viz.backends.model import LACKING, Model
+from viz.backends.model import Model
 from viz.core.errors import InputError, TokenhueError
 from viz.core.reply import Generation
 from viz.ui.models import Models
@@ -62,7 +62,7 @@ class Job:
         assert slot.model
         model = slot.model
         self._is_local |= not model.server
-        lacks = {ability: words for ability, words in LACKING.items() if ability in model.lacks}
+        lacks = {ability: model.why_not(ability) for ability in Model.supports - model.supports}
         self.send("loaded", model=name, arithmetic=model.arithmetic, server=model.server, lacks=lacks)
         return model
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from viz.backends.model import LACKING, MAX_REPLIES
+from viz.backends.model import MAX_REPLIES
 from viz.render.assets import STATIC, render
 from viz.render.page import toolbar
 from viz.ui.forms import MAX_REPLY_TOKENS
@@ -72,7 +72,7 @@ def _settings_form(models: Models, choices: list[str]) -> dict[str, Any]:
         form["seed"] = gr.Textbox(label="Seed", placeholder="random", max_lines=1)
         form["same_seed"] = gr.Checkbox(label="Retries, edits and branches keep their seed")
         form["stop"] = gr.Textbox(label="Stop strings", lines=2, info="One a line. Write \\\\n for a newline.")
-    for name in form.keys() & LACKING.keys():
+    for name in form.keys() & {"top_k", "min_p", "repetition_penalty", "strict_top_p"}:
         form[name].elem_classes = [f"needs-{name}"]
     return form
 

@@ -36,7 +36,7 @@ class Writer:
     def score_message(self, model: Model, turn: Turn) -> None:
         """Score a user's message if it is to be coloured, or holds a flagged token."""
         flagged = remarks_for(model.revision).keys()
-        if "logits" in model.lacks or not (self.transcript.colour_own or flagged):
+        if "logits" not in model.supports or not (self.transcript.colour_own or flagged):
             return
         scoring = model.start_scoring_message(self.transcript.conversation.messages(turn.id, turn.system, model.name))
         if self.transcript.colour_own or not flagged.isdisjoint(scoring.ids[0]):

@@ -16,7 +16,7 @@ from viz.backends.windows import noting_windows, window_start
 from viz.core.errors import InputError
 from viz.core.prompt import Prefix, Prompt, check_messages, check_text
 from viz.core.reply import Generation, Reply
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.step import Step
 from viz.core.trace import Candidate, Token, Trace
 from viz.readers.items import Item
@@ -58,7 +58,7 @@ class LocalModel(Model):
             )
         replies = [
             self._new_reply(
-                row.model_copy(update={"stop": tuple(dict.fromkeys(row.stop + context.stop))}),
+                replace(row, stop=tuple(dict.fromkeys(row.stop + context.stop))),
                 context_ids=tuple(context_ids),
                 dropped_messages=context.dropped_messages,
                 notes=(*context.notes, *prefix_notes),

@@ -9,10 +9,10 @@ from viz.backends.remote.connection import Connection, RefusedError
 from viz.backends.remote.llama_cpp import LlamaCpp
 from viz.backends.remote.model import RemoteModel
 from viz.backends.remote.ollama import Ollama
-from viz.backends.remote.vllm import VLLM
+from viz.backends.remote.vllm import Vllm
 from viz.core.errors import ModelError
 
-_KINDS: dict[str | None, type[RemoteModel]] = {"llamacpp": LlamaCpp, "vllm": VLLM, "sglang": SGLang}
+_KINDS: dict[str | None, type[RemoteModel]] = {"llamacpp": LlamaCpp, "vllm": Vllm, "sglang": SGLang}
 
 
 class _Listed(BaseModel):

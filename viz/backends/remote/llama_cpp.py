@@ -3,15 +3,14 @@
 import secrets
 
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
-from viz.backends.remote.compatible import llama_cpp_sampling
-from viz.backends.remote.model import Body, plain_messages
+from viz.backends.remote.model import WHOLE_CONTEXT, Body, plain_messages
 from viz.core.prompt import Message
-from viz.core.sampling import Settings
+from viz.core.settings import LLAMA_CPP, SETTINGS, Settings
 
 
 class LlamaCpp(ByIds):
-    server = "llama.cpp"
-    lacks = frozenset(("logits", "score", "strict_top_p"))
+    server = LLAMA_CPP
+    abilities = ("branch", "ids")
     keeps_control_tokens_as_text = True
 
     def _encode(self, text: str, *, is_whole: bool) -> list[int]:
@@ -43,5 +42,6 @@ class LlamaCpp(ByIds):
         return "completion", {"prompt": ids, "n_probs": alternatives, "post_sampling_probs": False}
 
     def _sampling(self, settings: Settings) -> Body:
-        order = ["penalties", "temperature", "top_k", "top_p", "min_p"]  # its own puts temperature last
-        return llama_cpp_sampling(settings) | {"n_predict": settings.max_tokens, "samplers": order, "mirostat": 0}
+        """The order of the stages is sent too, as llama.cpp's own puts temperature last."""
+        stages = dict.fromkeys(setting.llama_cpp_sampler for setting in SETTINGS.values() if setting.llama_cpp_sampler)
+        return super()._sampling(settings) | {"samplers": list(stages), "repeat_last_n": WHOLE_CONTEXT, "mirostat": 0}

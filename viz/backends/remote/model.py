@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -14,15 +14,17 @@ from pydantic import TypeAdapter
 
 from viz.backends.model import CheckedPrompt, Model
 from viz.backends.remote.connection import DONE, Connection
+from viz.backends.remote.sampling import sampling_fields, settings_of
 from viz.core.errors import InputError, ModelError, explaining_invalid
 from viz.core.prompt import Message, Prefix, check_text
 from viz.core.reply import Generation, Reply, Work
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.trace import Token
 from viz.readers.responses.assembly import Assembly
 from viz.readers.responses.chunks import chunks_in
 
 Body = dict[str, Any]
+WHOLE_CONTEXT = 2**17  # for a penalty's reach: -1 should say this, but it turns Ollama's off
 Shape = TypeVar("Shape")
 _CONTROL_TOKEN = re.compile(r"<\|\w+\|>|</s>|\[/?INST\]|<(start|end)_of_turn>")
 _TURN_SECONDS = 0.05  # how long a turn waits for the server, and so how long Stop takes
@@ -39,19 +41,21 @@ class Request:
 
 
 class RemoteModel(Model):
+    server: str
+    abilities: tuple[str, ...] = ()  # of `ABILITIES`
     keeps_control_tokens_as_text = False
 
     def __init__(self, name: str, connection: Connection) -> None:
         self.name = name
+        self.supports = frozenset((*self.abilities, *settings_of(self.server)))
         self.notes: tuple[str, ...] = ()  # for every reply
         self._connection = connection
 
     @abstractmethod
     def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request: ...
 
-    @abstractmethod
     def _sampling(self, settings: Settings) -> Body:
-        """Every setting, neutral or not, so that no default of the server's applies. Stop strings are seen to here."""
+        return sampling_fields(settings, self.server)
 
     def _ask(self, route: str, body: Body, shape: type[Shape]) -> Shape:
         answer: Any = self._connection.ask(route, {"model": self.name} | body)
@@ -59,9 +63,11 @@ class RemoteModel(Model):
             return TypeAdapter(shape).validate_python(answer)
 
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation:
-        if prefix and "branch" in self.lacks:
+        if prefix and "branch" not in self.supports:
             raise self.refusal("branch")
-        if "ids" in self.lacks and (isinstance(prompt, tuple) or not all(isinstance(p, str | Token) for p in prefix)):
+        if "ids" not in self.supports and (
+            isinstance(prompt, tuple) or not all(isinstance(p, str | Token) for p in prefix)
+        ):
             raise self.refusal("ids")
         request = self._request(prompt, prefix, settings[0].alternatives)
         if request.room is not None and request.room < 1:
@@ -86,7 +92,7 @@ class RemoteModel(Model):
         assemblies = [Assembly(reply, reply.settings.alternatives) for reply in replies]
         bodies = [
             {"model": self.name, "stream": True, **request.body}
-            | self._sampling(reply.settings.model_copy(update={"max_tokens": length}))
+            | self._sampling(replace(reply.settings, max_tokens=length))
             for reply in replies
         ]
         with closing(Exchange(self._connection, request.route, bodies)) as exchange:

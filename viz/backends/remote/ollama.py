@@ -3,10 +3,9 @@
 from pydantic import AliasPath, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
-from viz.backends.remote.compatible import llama_cpp_sampling
-from viz.backends.remote.model import Body, RemoteModel, Request, plain_messages, typed_token
+from viz.backends.remote.model import WHOLE_CONTEXT, Body, RemoteModel, Request, plain_messages, typed_token
 from viz.core.prompt import Prefix
-from viz.core.sampling import Settings
+from viz.core.settings import OLLAMA, Settings
 from viz.core.trace import Token
 
 _NO_CUTS = {"truncate": False, "shift": False}  # left to itself, Ollama silently drops what doesn't fit in the context
@@ -18,8 +17,8 @@ class _Rendered(BaseModel):
 
 
 class Ollama(RemoteModel):
-    server = "Ollama"
-    lacks = frozenset(("logits", "score", "ids", "strict_top_p"))
+    server = OLLAMA
+    abilities = ("branch",)
 
     def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
         tokens = [part if isinstance(part, Token) else typed_token(str(part)) for part in prefix]
@@ -37,4 +36,4 @@ class Ollama(RemoteModel):
         return Request("api/generate", body | {"prompt": text, "raw": True}, tokens, notes=(_BY_TEXT,) if start else ())
 
     def _sampling(self, settings: Settings) -> Body:
-        return {"options": llama_cpp_sampling(settings) | {"num_predict": settings.max_tokens}}
+        return {"options": super()._sampling(settings) | {"repeat_last_n": WHOLE_CONTEXT}}

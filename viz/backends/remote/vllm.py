@@ -11,13 +11,12 @@ from pydantic import BaseModel, Field
 
 from viz.backends.model import CheckedPrompt, Scoring
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
-from viz.backends.remote.compatible import vllm_sampling
 from viz.backends.remote.model import Body, Exchange, plain_messages
 from viz.backends.windows import noting_windows, windows
 from viz.core.errors import InputError, ModelError, explaining_invalid
 from viz.core.prompt import Message
 from viz.core.reply import Reply, Work
-from viz.core.sampling import Settings
+from viz.core.settings import VLLM, Settings
 from viz.core.trace import Token
 from viz.readers.items import Item
 from viz.readers.responses.chunks import chunks_in
@@ -41,9 +40,9 @@ class _Scores(BaseModel):
     choices: list[_Scored] = Field(min_length=1)
 
 
-class VLLM(ByIds):
-    server = "vLLM"
-    lacks = frozenset(("logits", "strict_top_p"))
+class Vllm(ByIds):
+    server = VLLM
+    abilities = ("score", "branch", "ids")
 
     def _encode(self, text: str, *, is_whole: bool) -> list[int]:
         return self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, Tokens).tokens
@@ -58,9 +57,6 @@ class VLLM(ByIds):
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]:
         body = {"prompt": ids, "logprobs": alternatives, "return_token_ids": True, "skip_special_tokens": False}
         return f"{self._connection.api}completions", body
-
-    def _sampling(self, settings: Settings) -> Body:
-        return vllm_sampling(settings)
 
     def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
         """A top list has either texts or ids, so the step is asked for again, with ids."""

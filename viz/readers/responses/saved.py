@@ -4,7 +4,7 @@ from typing import Any
 
 from viz.core.errors import InputError
 from viz.core.reply import Reply
-from viz.core.sampling import Settings
+from viz.core.settings import Settings
 from viz.core.trace import SAVED_RESPONSE, Trace
 from viz.readers.responses.assembly import Assembly
 from viz.readers.responses.chunks import Chunk, chunks_in, error_in, has_chunks
