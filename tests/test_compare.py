@@ -34,7 +34,7 @@ def test_two_models(tiny, tiny_folder, tmp_path):
 
 @pytest.mark.parametrize("contexts", [(ask("Hi"), ask(PROSE)), (None, "Once:")])
 def test_two_contexts(tiny, tiny_folder, contexts):
-    comparison = viz.compare(PROSE * 2, tiny, context=contexts[0], context_b=contexts[1])
+    comparison = viz.compare(PROSE * 2, tiny, context=contexts[0], context_b=contexts[1], exact_join=True)
     assert comparison.a.context_ids != comparison.b.context_ids
     assert_matches_torch(comparison, tiny_folder, tiny_folder)
 

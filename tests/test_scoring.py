@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import viz
-from tests.tiny import PROSE, START, ask, plain_logprobs, plain_model, save_tiny, worst_error
+from tests.tiny import PROSE, START, ask, plain_logprobs, plain_model, save_tiny, tiny_tokenizer, worst_error
 from viz import InputError
 
 
@@ -35,6 +35,46 @@ def test_context_is_seen_but_not_scored(tiny, tiny_folder, context):
     assert (trace.text, trace.summary.unscored) == (" came in", 0)
     assert trace.context_ids == tiny.generate(context, max_tokens=1).context_ids
     assert worst_error(trace, plain_model(tiny_folder)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("context", "text", "seen", "scored"),
+    [
+        ("France is", "Paris", "France is", " Paris"),
+        ("France is ", "Paris", "France is", " Paris"),
+        ("France is", " Paris", "France is", " Paris"),
+        ("Answer:", "42", "Answer:", " 42"),
+        ("He left.", '"Why?"', "He left.", ' "Why?"'),
+        ("Столица —", "Париж", "Столица —", " Париж"),
+        ("수도는", "파리", "수도는", " 파리"),
+        ("if x:\n    ", "pass", "if x:\n   ", " pass"),
+        ("France:\n", "Paris", "France:\n", "Paris"),
+        ("首都是", "巴黎", "首都是", "巴黎"),
+        ("首都は", "Paris", "首都は", "Paris"),
+        ("เมืองหลวงคือ", "ปารีส", "เมืองหลวงคือ", "ปารีส"),
+        ("Hello", ", you", "Hello", ", you"),
+        ("It", "'s late", "It", "'s late"),
+        ('He said "', "No", 'He said "', "No"),
+        ("well-", "known", "well-", "known"),
+        ("f(", "x)", "f(", "x)"),
+        ("<|im_start|>", "The", "<|im_start|>", "The"),
+    ],
+)
+def test_a_plain_context_is_joined_as_a_person_would(tiny, tiny_folder, context, text, seen, scored):
+    trace = tiny.score(text, context)
+    assert (tiny.vocabulary.tokenizer.decode(trace.context_ids), trace.text) == (seen, scored)
+    assert worst_error(trace, plain_model(tiny_folder)) < 1e-4
+    assert any("␣" in note for note in trace.notes) == (scored != text)
+    exact = tiny.score(text, context, exact_join=True)
+    assert (tiny.vocabulary.tokenizer.decode(exact.context_ids), exact.text, exact.notes) == (context, text, ())
+
+
+def test_the_join_is_shown_and_applies_wherever_there_is_no_template(tiny, tmp_path):
+    assert "“France is␣Paris”" in tiny.score("Paris", "France is").notes[0]
+    assert [trace.text for trace in tiny.score_many(["Paris", "", "."], "is")] == [" Paris", "", "."]
+    assert tiny.score("Paris", ask("Where?")).text == tiny.score("Paris", [5, 6]).text == "Paris"
+    base = viz.load(save_tiny(tmp_path, tokenizer=tiny_tokenizer(None)))
+    assert base.score("Paris", ask("Where?")).text == " Paris"
 
 
 def test_a_long_text_is_scored_in_windows(tmp_path):

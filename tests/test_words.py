@@ -45,7 +45,7 @@ def test_the_space_correction(tiny, tiny_folder):
     assert list(trace.to_dataframe(by="word", space_correction=True).logprob) == pytest.approx(list(expected), abs=1e-4)
 
 
-@pytest.mark.parametrize("context", [None, "Then: "])
+@pytest.mark.parametrize("context", [None, "Then:\n"])
 def test_items_are_batched_and_score_as_they_do_alone(tiny, tiny_folder, context, monkeypatch):
     texts, passes, run = [PROSE[:length] for length in (40, 3, 0, 25, 1, 12, 30)], [], tiny.network.run
     with monkeypatch.context() as patch:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from viz.backends.model import Model, Scoring, run_to_end
 from viz.core.comparison import Comparison
-from viz.core.errors import InputError
+from viz.core.errors import InputError, TokenhueError
 from viz.core.prompt import Prompt
 from viz.core.reply import Work
 from viz.core.trace import shared_length
@@ -21,13 +21,18 @@ def compare(
     context_b: Prompt | None = None,
     bos: bool = False,
     alternatives: int = 5,
+    exact_join: bool = False,
 ) -> Comparison:
     """`text` under two models, or after two contexts. With two models, B sees `context` unless it has its own."""
     if not all(isinstance(model, Model) for model in (a, b or a)):
         raise InputError("compare takes models, not names. Get each with viz.load(name).")
     contexts = (context, context if b and context_b is None else context_b)
-    comparing = Comparing(text, (a, b or a), contexts, bos, alternatives)
-    run_to_end(comparing.work)
+    comparing = Comparing(text, (a, b or a), contexts, bos, alternatives, exact_join=exact_join)
+    try:
+        run_to_end(comparing.work)
+    except TokenhueError as error:
+        error.traces = [comparing.result.a, comparing.result.b]
+        raise
     return comparing.result
 
 
@@ -39,13 +44,21 @@ def typed_contexts(models: Sequence[Model], typed: Sequence[tuple[str, str]], *,
 
 class Comparing:
     def __init__(
-        self, text: str, models: Sequence[Model], contexts: Sequence[Prompt | None], bos: bool, alternatives: int
+        self,
+        text: str,
+        models: Sequence[Model],
+        contexts: Sequence[Prompt | None],
+        bos: bool,
+        alternatives: int,
+        *,
+        exact_join: bool = False,
     ) -> None:
         a, b = models
         if a is b and contexts[0] == contexts[1]:
             raise InputError("Both sides are the same. Give a second model, or a different context.")
         self._a, self._b = (
-            _start(model, text, context, bos, alternatives) for model, context in zip(models, contexts, strict=True)
+            _start(model, text, context, bos, alternatives, exact_join)
+            for model, context in zip(models, contexts, strict=True)
         )
         self._kl: list[float | None] = []
         self._paired = 0  # how many tokens at the end are the same on both sides; a context can change the first few
@@ -73,10 +86,16 @@ class Comparing:
         try:
             while going:
                 behind = min(going, key=lambda side: side.share_done)
-                if next(behind.work, True):
+                try:
+                    next(behind.work)
+                except StopIteration:
                     going.remove(behind)
                 self._pair_steps()
                 yield
+        except Exception as error:
+            for side in self.sides:
+                side.fail(error)
+            raise
         finally:
             self._a.cancel()
             self._b.cancel()
@@ -99,8 +118,8 @@ def _left(side: Scoring) -> int:
     return len(side.ids[0]) - len(reply) + len(reply.steps or ())
 
 
-def _start(model: Model, text: str, context: Prompt | None, bos: bool, alternatives: int) -> Scoring:
-    scoring = model.start_scoring([text], context, bos, alternatives=alternatives)
+def _start(model: Model, text: str, context: Prompt | None, bos: bool, alternatives: int, exact_join: bool) -> Scoring:
+    scoring = model.start_scoring([text], context, bos, alternatives=alternatives, exact_join=exact_join)
     if context:
         parts = [context] if isinstance(context, str) else context
         contents = (part.get("content") if isinstance(part, dict) else part for part in parts)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from viz.core.errors import InputError, ModelError
+from viz.core.errors import InputError, ModelError, naming_failure
+from viz.core.joining import Join, join
 from viz.core.prompt import Message, Prefix, Prompt, check_prompt, check_text, without_records
 from viz.core.reply import Generation, Reply, Stream
 from viz.core.settings import MAX_SEED, SETTINGS, Settings
@@ -71,18 +72,35 @@ class Model(ABC):
         """As `generate`, a token at a time."""
         return Stream(self.start(prompt, prefix=without_records(prefix), **settings))
 
-    def score(self, text: str, context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5) -> Trace:
-        """How likely was each token of `text`? The model sees `context` first, which isn't scored."""
-        return self.start_scoring([text], context, bos, alternatives=alternatives).complete()[0]
+    def score(
+        self,
+        text: str,
+        context: Prompt | None = None,
+        bos: bool = False,
+        *,
+        alternatives: int = 5,
+        exact_join: bool = False,
+    ) -> Trace:
+        """How likely was each token of `text`? The model sees `context` first, which isn't scored.
+
+        A plain context is joined to the text as a person would, with a space. `exact_join` takes both as they are.
+        """
+        return self.start_scoring([text], context, bos, alternatives=alternatives, exact_join=exact_join).complete()[0]
 
     def score_many(
-        self, texts: Iterable[str | Item], context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5
+        self,
+        texts: Iterable[str | Item],
+        context: Prompt | None = None,
+        bos: bool = False,
+        *,
+        alternatives: int = 5,
+        exact_join: bool = False,
     ) -> list[Trace]:
         """Score each text on its own, in batches. An empty text gets a trace with no tokens."""
         if isinstance(texts, str):
             raise InputError("score_many takes a list of texts. For one text, use score.")
         items = [text if isinstance(text, Item) else Item(text, {"item": n}) for n, text in enumerate(texts, 1)]
-        return self.start_scoring(items, context, bos, alternatives=alternatives).complete()
+        return self.start_scoring(items, context, bos, alternatives=alternatives, exact_join=exact_join).complete()
 
     def inspect(self, trace: Trace, index: int) -> Step:
         """The full distribution from which `trace.tokens[index]` came; one past the end gives the next step's."""
@@ -118,17 +136,47 @@ class Model(ABC):
         return self._start(check_prompt(prompt), prefix, seeded)
 
     def start_scoring(
-        self, texts: Sequence[str | Item], context: Prompt | None = None, bos: bool = False, *, alternatives: int = 5
+        self,
+        texts: Sequence[str | Item],
+        context: Prompt | None = None,
+        bos: bool = False,
+        *,
+        alternatives: int = 5,
+        exact_join: bool = False,
     ) -> Scoring:
         items = [text.with_plain_labels() if isinstance(text, Item) else Item(text, {}) for text in texts]
         for item in items:
-            if not isinstance(item.text, str):
-                raise InputError(f"Only text can be scored, not {item.text!r:.40}.")
-            check_text(item.text)
+            with naming_failure(item.labels):
+                if not isinstance(item.text, str):
+                    raise InputError(f"Only text can be scored, not {item.text!r:.40}.")
+                check_text(item.text)
         if not any(item.text for item in items):
             raise InputError("There is no text to score.")
         settings = Settings.checked({"alternatives": alternatives})
-        return self._start_scoring(items, check_prompt(context) if context else None, bos, settings)
+        checked = check_prompt(context) if context else None
+        kind = self._kind_of(checked)
+        options: dict[str, bool | str] = {"context": kind, "bos": bool(bos)}
+        joined = Join("", [item.text for item in items], [()] * len(items))
+        if kind in ("plain", "transcript"):
+            options["exact_join"] = bool(exact_join)
+            if not exact_join:
+                joined = join(checked if isinstance(checked, str) else "Assistant:", joined.texts)
+                checked = joined.context if isinstance(checked, str) else checked
+        spaced = [Item(text, item.labels) for item, text in zip(items, joined.texts, strict=True)]
+        scoring = self._start_scoring(spaced, checked, bos, settings)
+        for reply, notes in zip(scoring.replies, joined.notes, strict=True):
+            reply.metadata = replace(reply.metadata, scoring=options, notes=(*notes, *reply.metadata.notes))
+        return scoring
+
+    def _kind_of(self, context: CheckedPrompt | None) -> str:
+        match context:
+            case None:
+                return "none"
+            case str():
+                return "plain"
+            case tuple():
+                return "ids"
+        return "template" if self.has_chat_template else "transcript"
 
     @abstractmethod
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation: ...

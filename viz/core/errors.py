@@ -1,6 +1,6 @@
 """Errors whose message is meant for the user: it names the cause and, where there is one, the mend."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ class TokenhueError(Exception):
     """The base of every error that Tokenhue raises on purpose."""
 
     traces: Sequence[Any] = ()  # what had arrived, where the error cut work short
+    failed_text = ""  # which of several texts it is about, where the message says so
 
 
 class InputError(TokenhueError, ValueError):
@@ -31,6 +32,26 @@ class StoreError(TokenhueError):
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def name_of_text(labels: Mapping[str, object]) -> str:
+    """Such as "a.txt, item 3"; empty for a text on its own."""
+    file = labels.get("input_file", labels.get("file"))
+    item = f"item {labels['item']}" if "item" in labels else None
+    return ", ".join(str(part) for part in (file, item) if part)
+
+
+@contextmanager
+def naming_failure(*labels: Mapping[str, object]) -> Iterator[None]:
+    """Starts an error's message with the texts that were being worked on. The innermost use knows best."""
+    try:
+        yield
+    except TokenhueError as error:
+        names = [name for name in map(name_of_text, labels) if name]
+        if names and not error.failed_text:
+            error.failed_text = names[0] if len(names) == 1 else f"{names[0]}, or another in its batch of {len(names)}"
+            error.args = (f"{error.failed_text}: {error}",)
+        raise
 
 
 @contextmanager

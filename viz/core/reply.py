@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
-from viz.core.errors import TokenhueError
+from viz.core.errors import TokenhueError, first_line
 from viz.core.settings import Settings
 from viz.core.step import Step
 from viz.core.trace import Finish, Token, Trace
@@ -139,12 +139,20 @@ class Generation:
         for reply in self.replies:
             reply.close(finish)
 
+    def fail(self, error: BaseException) -> None:
+        """End the work. Each unfinished reply keeps the cause, as its last note."""
+        note = f"This failed: {error if isinstance(error, TokenhueError) else first_line(error)}"
+        for reply in self.replies:
+            if not reply.finish:
+                reply.metadata = replace(reply.metadata, notes=(*reply.metadata.notes, note))
+        self.cancel("error")
+
     def complete(self) -> list[Trace]:
         try:
             for _ in self.work:
                 pass
         except TokenhueError as error:
-            self.cancel("error")
+            self.fail(error)
             error.traces = self.traces
             raise
         return self.traces
@@ -170,6 +178,10 @@ class Stream(Iterator[Token]):
                 if self._given == len(self._reply.tokens):
                     raise
                 break
+            except TokenhueError as error:
+                self._generation.fail(error)
+                error.traces = self._generation.traces
+                raise
         self._given += 1
         return self._reply.tokens[self._given - 1]
 

@@ -169,6 +169,7 @@ class Trace:
     context_ids: tuple[int, ...] = ()
     finish: Finish
     sampling: dict[str, bool | int | float | list[str] | dict[str, float] | None] = field(default_factory=dict)
+    scoring: dict[str, bool | str] = field(default_factory=dict)  # how a scored text was put to the model
     dropped_messages: int = 0
     window: int | None = None
     notes: tuple[str, ...] = ()
@@ -202,6 +203,7 @@ class Trace:
             "context_ids": list(self.context_ids),
             "labels": dict(self.labels),
             "sampling": dict(self.sampling),
+            "scoring": dict(self.scoring),
             "notes": list(self.notes),
             "text": self.text,
             "summary": asdict(self.summary),
