@@ -12,6 +12,7 @@ import viz
 from tests.damage import damaged
 from tests.tiny import PROSE, VOCABULARY_SIZE, ask
 from viz.core.conversation import Conversation, Turn
+from viz.core.words import WHITE_SPACE
 from viz.readers.saved import parse
 from viz.render.exports import export
 
@@ -64,7 +65,8 @@ def test_any_text_survives_each_export_and_stays_text(tiny, text):
     assert {"img", "script"}.intersection(page.tags) == {"script"} and page.tags.count("script") == 1
     for by in ("token", "word"):
         rows = list(csv.DictReader(exported([trace], "csv", by).splitlines(keepends=True)))
-        assert "".join(json.loads(row["text_json"]) for row in rows) == text
+        has_rows = by == "token" or text.strip(WHITE_SPACE)
+        assert "".join(json.loads(row["text_json"]) for row in rows) == (text if has_rows else "")
 
 
 @given(st.lists(st.integers(0, VOCABULARY_SIZE - 1), min_size=1, max_size=20))

@@ -25,11 +25,11 @@ def test_a_word_with_an_unscored_token_is_null(tiny):
     assert list(tiny.score("Flamingos came").to_dataframe(by="word").logprob.isna()) == [True, False]
 
 
-@given(st.text(st.sampled_from("ab \n\t,é🦩"), min_size=1, max_size=30))
+@given(st.text(st.sampled_from("ab \n\t\xa0\u2003\u3000,é🦩"), min_size=1, max_size=30))
 def test_words_join_to_the_text(tiny, text):
     words = list(words_of(tiny.score(text)))
-    assert "".join(word.text for word in words) == text
-    assert [word.text.strip() for word in words if word.text.strip()] == text.split()
+    assert "".join(word.text for word in words) == (text if text.strip() else "")
+    assert [word.text.strip() for word in words] == text.split()
 
 
 def test_the_space_correction(tiny, tiny_folder):

@@ -4,19 +4,26 @@ A word is a run of characters between white space, so punctuation stays with the
 Its tokens include the white space before it.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 from viz.core.errors import InputError
 from viz.core.trace import Trace
 
-WHITE_SPACE = " \t\n\r"
+PLAIN_SPACES = " \t\n\r"  # those that a token's `space_logprob` counts
+# Unicode's white space, and the zero-width space that divides words in Thai and Khmer.
+_OTHER_SPACES = "\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200C)))
+WHITE_SPACE = PLAIN_SPACES + _OTHER_SPACES
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, at a length that is seldom one word.
+_UNSPACED_RUN = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff]{12}|[\u3005\u3041-\u30ff\u3400-\u9fff\U00020000-\U000323af]{4}"
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Word:
-    text: str  # with its white space, so that the words join to the whole text
+    text: str  # with the white space around it, so that the words join to the whole text
     tokens: int
     logprob: float | None
 
@@ -33,8 +40,18 @@ def word_ranges(texts: Sequence[str]) -> Iterator[range]:
             start, has_letters = after_text, False
         has_letters = has_letters or bool(text.strip(WHITE_SPACE))
         is_complete, after_text = text[-1] in WHITE_SPACE, index + 1
-    # What follows the last character, such as the token that ends a reply, is no part of a word.
-    yield from (range(first, end) for first, end in pairwise((start, after_text, len(texts))) if first < end)
+    if has_letters:  # white space after the last word makes none, nor does the token that ends a reply
+        yield range(start, after_text)
+
+
+def word_notes(trace: Trace) -> tuple[str, ...]:
+    """What a reader of the trace's words should know."""
+    if not _UNSPACED_RUN.search(trace.text):
+        return ()
+    return (
+        "This text is in a script with no spaces between words, so a “word” here may be a whole sentence. "
+        "Put spaces between its words, or go by token.",
+    )
 
 
 def sum_if_known(values: Iterable[float | None]) -> float | None:
@@ -50,23 +67,28 @@ def words_of(trace: Trace, *, space_correction: bool = False) -> Iterator[Word]:
     """
     if space_correction and trace.server:
         raise InputError("The space correction needs full distributions, which a server doesn't give.")
-    for span in word_ranges([token.text for token in trace.tokens]):
-        tokens = trace.tokens[span.start : span.stop]
-        terms = [token.logprob for token in tokens]
+    texts = [token.text for token in trace.tokens]
+    spans = list(word_ranges(texts))
+    for span in spans:
+        terms = [token.logprob for token in trace.tokens[span.start : span.stop]]
         if space_correction:
             leading = _boundary_logprob(trace, span.start)
             terms += [None if leading is None else -leading, _boundary_logprob(trace, span.stop)]
         logprob = sum_if_known(terms)
-        yield Word("".join(token.text for token in tokens), len(tokens), logprob and min(logprob, 0.0))
+        end = len(texts) if span is spans[-1] else span.stop
+        yield Word("".join(texts[span.start : end]), len(span), None if logprob is None else min(logprob, 0.0))
 
 
 def _boundary_logprob(trace: Trace, index: int) -> float | None:
     """Of a word's ending before the token at `index`: certain where white space or nothing comes before."""
-    spaces = tuple(WHITE_SPACE)
-    if index == 0:
-        first = trace.tokens[0]
-        return first.space_logprob if first.text.startswith(spaces) else 0.0
-    before = trace.tokens[index - 1].text
-    if not before or before.endswith(spaces):
+    tokens = trace.tokens
+    if index and tokens[index - 1].text.endswith(tuple(WHITE_SPACE)):
         return 0.0
-    return trace.tokens[index].space_logprob if index < len(trace.tokens) else trace.final_space_logprob
+    if index == len(tokens):
+        return trace.final_space_logprob
+    following = next((tokens[place].text for place in range(index, len(tokens)) if tokens[place].text), "")
+    if following.startswith(tuple(_OTHER_SPACES)):
+        return None
+    if index == 0 and not following.startswith(tuple(PLAIN_SPACES)):
+        return 0.0
+    return tokens[index].space_logprob

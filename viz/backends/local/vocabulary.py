@@ -14,7 +14,7 @@ from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from viz.core.reply import Detokenizer
 from viz.core.sampling import Logits
-from viz.core.words import WHITE_SPACE
+from viz.core.words import PLAIN_SPACES
 
 _BYTE_OF_CHARACTER = {character: byte for byte, character in bytes_to_unicode().items()}
 BYTE_ENTRY = re.compile(r"<0x([0-9A-F]{2})>")
@@ -69,9 +69,9 @@ class Vocabulary:
     @cached_property
     def word_starts(self) -> Logits:
         """By id, 1 if the token starts with white space or ends a text, else 0."""
-        spaces = WHITE_SPACE.encode()
+        spaces = PLAIN_SPACES.encode()
         marks = [character for character, byte in _BYTE_OF_CHARACTER.items() if byte in spaces and self.is_byte_level]
-        openings = (*WHITE_SPACE, *marks, "▁", *(f"<0x{byte:02X}>" for byte in spaces))
+        openings = (*PLAIN_SPACES, *marks, "▁", *(f"<0x{byte:02X}>" for byte in spaces))
         ids = [token_id for token_id, entry in self.entries.items() if entry.startswith(openings)]
         starts = np.zeros(max([*ids, *self.end_ids, 0]) + 1, np.float32)
         starts[[*ids, *self.end_ids]] = 1
