@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, model_validator
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.trace import Candidate, Token
@@ -36,7 +36,7 @@ def _plain_text(content: object) -> object:
     if isinstance(content, list):
         if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
             raise ValueError("only text parts can be read, not images or audio")
-        content = "".join(part["text"] for part in content)
+        content = "\n".join(part["text"] for part in content)
     return check_text(content) if isinstance(content, str) else content
 
 
@@ -44,6 +44,21 @@ class Message(BaseModel, frozen=True):
     role: Annotated[Role, BeforeValidator(lambda role: "system" if role == "developer" else role)]
     content: Annotated[str, BeforeValidator(_plain_text)]
     ids: tuple[int, ...] = ()  # of an earlier reply: what the model itself produced
+    lost_tools: bool = Field(default=False, exclude_if=lambda is_so: not is_so)  # it came with calls or definitions
+
+    @model_validator(mode="before")
+    @classmethod
+    def _noting_tools(cls, given: object) -> object:
+        if isinstance(given, Mapping) and (given.get("tool_calls") or given.get("function_call")):
+            return {**given, "lost_tools": True}
+        return given
+
+
+def prompt_notes(prompt: object) -> tuple[str, ...]:
+    """What the model won't see of a checked prompt."""
+    if isinstance(prompt, list) and any(message.lost_tools for message in prompt):
+        return ("The messages' tool calls and tool definitions were left out, so the model didn't see them.",)
+    return ()
 
 
 _MESSAGES = TypeAdapter[list[Message]](Annotated[list[Message], Field(min_length=1)])
@@ -60,7 +75,10 @@ def parse_messages(text: str) -> list[Message]:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"This isn't valid JSON: {error}.") from None
-    return check_messages(data.get("messages") if isinstance(data, dict) else data)
+    if not isinstance(data, dict):
+        return check_messages(data)
+    *earlier, last = check_messages(data.get("messages"))
+    return [*earlier, last.model_copy(update={"lost_tools": True}) if data.get("tools") else last]
 
 
 def check_prompt(prompt: Prompt) -> str | list[Message] | tuple[int, ...]:
