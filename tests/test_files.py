@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 import viz
 from viz import InputError
 from viz.disk import write_text
-from viz.readers.items import MAX_ITEMS, parse_items
+from viz.readers.items import parse_items
+from viz.readers.tables.table import MAX_ITEMS
 from viz.readers.text import MAX_TEXT_BYTES, decode, read_text
 
 TEXT = "Café “au lait” – 5 €.\n\nDéjà vu"

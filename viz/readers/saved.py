@@ -1,7 +1,5 @@
 """Opens saved JSON: Tokenhue's own exports, and responses saved from a server's API."""
 
-import json
-import re
 from collections.abc import Iterator
 from os import PathLike
 from typing import Any
@@ -12,25 +10,23 @@ from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError
 from viz.core.trace import Trace
+from viz.readers.json_values import json_values
 from viz.readers.responses.saved import is_response, read_responses
-from viz.readers.text import read_text
+from viz.readers.text import Source
 
 MAX_SAVED_BYTES = 2**30
 
 Document = list[Trace] | Comparison | Conversation
 
-# Between values: white space and, in a stream saved as it came, the marks of server-sent events.
-_BETWEEN = re.compile(r"(?:\s+|data:|\[DONE\]|(?:event)?:.*)*")
 
-
-def read(path: str | PathLike[str]) -> Document:
+def read(path: str | PathLike[str], *, encoding: str | None = None) -> Document:
     """A list of traces, a comparison or a conversation, whichever the file holds."""
-    return parse(read_text(path, MAX_SAVED_BYTES), str(path))
+    return parse(Source.from_path(path, limit=MAX_SAVED_BYTES, encoding=encoding).text, str(path))
 
 
 def parse(text: str, name: str) -> Document:
     try:
-        return _document(_values(text))
+        return _document(json_values(text))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -69,14 +65,3 @@ def _export(data: dict[str, Any]) -> Trace | Comparison | Conversation:
         case "audit":
             raise InputError("This is an audit. To see it, run `tokenhue audit` again: its verdicts are kept.")
     return Trace.from_dict(data)
-
-
-def _values(text: str) -> Iterator[Any]:
-    """One JSON value, a list of them, or one after another."""
-    decoder, end = json.JSONDecoder(), 0
-    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
-        try:
-            value, end = decoder.raw_decode(text, gap.end())
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"This isn't valid JSON, or it is cut short: {error}.") from None
-        yield from value if isinstance(value, list) else [value]
