@@ -116,7 +116,7 @@ def _against_llama_cpp(model: LocalModel) -> Iterator[Row]:
         def bare_decode() -> None:
             rival.reset()
             rival.eval(trace.context_ids)
-            for token_id in trace.ids[:-1]:
+            for token_id in trace.known_ids[:-1]:
                 rival.eval([token_id])
 
         yield from _rate_rows("against llama.cpp F16", model, lambda: LENGTH / timed(bare_decode), "aim over 1x")
@@ -133,7 +133,7 @@ def reuse() -> Iterator[Row]:
     reply = model.generate(question, max_tokens=64, **SAMPLING)
     follow_up = [*question, reply.as_message(), {"role": "user", "content": "Can you say that more simply?"}]
     branch: list[Any] = [*reply.tokens[:20], reply.tokens[20].top[1].id]
-    warm = model.network.pool.take([*reply.context_ids, *reply.ids])
+    warm = model.network.pool.take([*reply.context_ids, *reply.known_ids])
     assert warm
 
     def first_token(prompt: Any, prefix: Any) -> float:
@@ -144,7 +144,7 @@ def reuse() -> Iterator[Row]:
     for work, prompt, prefix in (("follow-up", follow_up, []), ("Retry", question, []), ("branch", question, branch)):
         first_token(prompt, prefix)
         trace = model.generate(prompt, prefix=prefix, max_tokens=1)
-        reread = partial(baselines.generate, plain, [*trace.context_ids, *trace.ids[:-1]], 1)
+        reread = partial(baselines.generate, plain, [*trace.context_ids, *trace.known_ids[:-1]], 1)
         ours, theirs = interleaved(partial(first_token, prompt, prefix), partial(timed, reread))
         yield Row(f"first token of a {work} after 1,500 tokens", ours * 1e3, theirs * 1e3, "ms", "8x; 20x")
 

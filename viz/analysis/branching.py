@@ -7,12 +7,14 @@ from viz.backends.model import Model
 from viz.backends.windows import window_start
 from viz.core.errors import InputError
 from viz.core.prompt import Prompt
-from viz.core.reply import Generation
+from viz.core.reply import FAILURE_NOTE, Generation
 from viz.core.settings import Settings
-from viz.core.trace import Candidate, Token, Trace
+from viz.core.trace import Candidate, Sampling, Token, Trace
 
 # What stands in place of a token: an id, text, one of the candidates recorded there, or whatever is drawn.
 Force = int | str | Candidate | None
+
+_OTHER_SETTINGS_NOTE = "Some of this was drawn with other sampler settings"
 
 
 def branch_reply(
@@ -20,23 +22,28 @@ def branch_reply(
 ) -> Generation:
     """Replies that start with the first `keep` tokens of `trace`. `prompt` is needed where it recorded no ids."""
     forced = _forced(model, trace, keep, force)
+    settings, takes_ids = Settings.checked(options), "ids" in model.supports
     kept: list[Token | int | str] = list(trace.tokens[:keep])
-    notes, settings = list(trace.notes), Settings.checked(options)
-    original = Settings.checked(trace.sampling)
+    notes, earlier = _lasting_notes(trace), _earlier_sampling(trace, keep, settings)
     if not model.produced(trace):
-        kept = [
-            token.text if token.id is None or "ids" not in model.supports else token.id for token in trace.tokens[:keep]
-        ]
+        kept = [token.id if takes_ids and token.id is not None else token.text for token in trace.tokens[:keep]]
+        earlier = ()
         notes.append("The model has changed since the original reply, so the tokens kept from it were scored again.")
-    elif keep and trace.sampling and not settings.samples_like(original):
-        notes.append(f"The first {keep} tokens were drawn with other sampler settings.")
-    if trace.context_ids and "ids" in model.supports:
+    elif any(sampling for _, sampling in earlier):
+        notes.append(f"{_OTHER_SETTINGS_NOTE}, up to token {earlier[-1][0]:,}.")
+    if trace.context_ids and takes_ids:
         prompt = trace.context_ids
-    stop = list(dict.fromkeys(settings.stop + original.stop))
+    elif not prompt:
+        prompt = trace.ids_before(0)
+    stop = list(dict.fromkeys(settings.stop + Settings.checked(trace.sampling).stop))
     generation = model.start(prompt, count, prefix=[*kept, *forced], **options | {"stop": stop})
     for reply in generation.replies:
-        all_notes = tuple(dict.fromkeys([*notes, *reply.metadata.notes]))
-        reply.metadata = replace(reply.metadata, notes=all_notes, dropped_messages=trace.dropped_messages)
+        reply.metadata = replace(
+            reply.metadata,
+            notes=tuple(dict.fromkeys([*notes, *reply.metadata.notes])),
+            dropped_messages=trace.dropped_messages,
+            earlier_sampling=earlier,
+        )
     return generation
 
 
@@ -45,10 +52,10 @@ def continue_text(model: Model, trace: Trace, keep: int, force: Force, options: 
     if not model.produced(trace):
         raise InputError(f"These numbers aren't from {model.name} as it is now. Score the text again first.")
     forced = _forced(model, trace, keep, force)
-    settled = keep
+    settled = min(keep, len(trace.known_ids))  # tokens with no id go in the prefix, where their text stands in
     while settled and not trace.tokens[settled - 1].text:  # the start of a character stays with its end
         settled -= 1
-    history = [*trace.context_ids, *trace.ids[:settled]]
+    history = trace.ids_before(settled)
     if not history:
         raise InputError("Nothing comes before this token. To change it, edit the text.")
     prompt: Prompt = history[window_start(len(history) + keep - settled + len(forced), model.context_length) :]
@@ -59,10 +66,31 @@ def continue_text(model: Model, trace: Trace, keep: int, force: Force, options: 
         trace,
         tokens=(),
         sampling=reply.metadata.sampling,
-        notes=trace.notes + reply.metadata.notes,
+        earlier_sampling=_earlier_sampling(trace, keep, reply.settings),
+        notes=tuple(dict.fromkeys([*_lasting_notes(trace), *reply.metadata.notes])),
         final_space_logprob=None,
     )
     return generation
+
+
+def _lasting_notes(trace: Trace) -> list[str]:
+    """Those that hold for a branch too."""
+    return [note for note in trace.notes if not note.startswith((FAILURE_NOTE, _OTHER_SETTINGS_NOTE))]
+
+
+def _earlier_sampling(trace: Trace, keep: int, settings: Settings) -> tuple[tuple[int, Sampling], ...]:
+    """The stretches of the first `keep` tokens that were recorded under other settings than the next stretch."""
+    ends = sorted({min(end, keep) for end, _ in trace.earlier_sampling} | {keep})
+    stretches: list[tuple[int, Sampling]] = []
+    following: Settings | None = settings
+    for end in reversed(ends):
+        sampling = trace.sampling_at(end - 1)
+        own = Settings.checked(sampling) if sampling else None
+        is_alike = own.samples_like(following) if own and following else own is following
+        if end and not is_alike:
+            stretches.insert(0, (end, sampling))
+        following = own
+    return tuple(stretches)
 
 
 def _forced(model: Model, trace: Trace, keep: int, force: Force) -> list[int | str | Token]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from viz.core.errors import InputError, ModelError, naming_failure
 from viz.core.joining import Join, join
+from viz.core.model_names import public_name
 from viz.core.prompt import Message, Prefix, Prompt, check_prompt, check_text, without_records
 from viz.core.reply import Generation, Reply, Stream
 from viz.core.settings import MAX_SEED, SETTINGS, Settings
@@ -108,8 +109,8 @@ class Model(ABC):
 
     def produced(self, trace: Trace) -> bool:
         """Whether the trace's numbers are this very model's."""
-        source = (trace.model, trace.revision, trace.arithmetic, trace.server)
-        return source == (self.name, self.revision, self.arithmetic, self.server)
+        source = (public_name(trace.model), trace.revision, trace.arithmetic, trace.server)
+        return source == (public_name(self.name), self.revision, self.arithmetic, self.server)
 
     def as_context(self, prompt: str, system: str = "", *, raw: bool = False, in_chat: bool = False) -> Prompt | None:
         """What a person typed as the context of a text: chat messages, if the model has a template for them.
@@ -204,8 +205,16 @@ class Model(ABC):
         raise self.refusal("score")
 
     def _metadata(self, **details: Any) -> Trace:
-        source = {name: getattr(self, name) for name in ("revision", "arithmetic", "server", "probabilities")}
-        return Trace(model=self.name, tokens=(), finish="length", **source, **details)
+        return Trace(
+            model=self.name,
+            revision=self.revision,
+            arithmetic=self.arithmetic,
+            server=self.server,
+            probabilities=self.probabilities,
+            tokens=(),
+            finish="length",
+            **details,
+        )
 
     def _new_reply(self, settings: Settings, **details: Any) -> Reply:
         return Reply(self._metadata(sampling=settings.to_dict(), **details), settings)

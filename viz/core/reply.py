@@ -14,6 +14,8 @@ from viz.core.trace import Finish, Token, Trace
 # Work that yields after each short slice, so that the caller can show progress, stop, or let others run.
 Work = Generator[None, None, None]
 
+FAILURE_NOTE = "This failed: "
+
 
 class Detokenizer:
     """Gives each token its share of the text: none until a token ends on a whole character."""
@@ -141,7 +143,7 @@ class Generation:
 
     def fail(self, error: BaseException) -> None:
         """End the work. Each unfinished reply keeps the cause, as its last note."""
-        note = f"This failed: {error if isinstance(error, TokenhueError) else first_line(error)}"
+        note = f"{FAILURE_NOTE}{error if isinstance(error, TokenhueError) else first_line(error)}"
         for reply in self.replies:
             if not reply.finish:
                 reply.metadata = replace(reply.metadata, notes=(*reply.metadata.notes, note))

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from viz.core.errors import InputError, explaining_invalid
+from viz.core.model_names import public_name
 from viz.core.settings import CUTS
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "scor
 Probabilities = Literal["raw", "tempered", "unknown"]  # a server may report them after temperature
 Logprob = Annotated[float, Field(le=0)]
 Labels = dict[str, str | int]
+Sampling = dict[str, bool | int | float | list[str] | dict[str, float] | None]
 
 
 def _bytes_from_json(value: object) -> bytes:
@@ -160,7 +162,7 @@ class Trace:
 
     __pydantic_config__ = ConfigDict(allow_inf_nan=False)
 
-    model: str
+    model: str = field(compare=False)  # an export shortens a folder's path; `revision` tells folders apart
     revision: str | None = None
     arithmetic: str | None = None
     server: str | None = None  # its kind, never its address
@@ -168,7 +170,8 @@ class Trace:
     labels: Labels = field(default_factory=dict)  # a file's name, or an item's other columns
     context_ids: tuple[int, ...] = ()
     finish: Finish
-    sampling: dict[str, bool | int | float | list[str] | dict[str, float] | None] = field(default_factory=dict)
+    sampling: Sampling = field(default_factory=dict)
+    earlier_sampling: tuple[tuple[int, Sampling], ...] = ()  # of a branch's kept tokens: up to where, and the settings
     scoring: dict[str, bool | str] = field(default_factory=dict)  # how a scored text was put to the model
     dropped_messages: int = 0
     window: int | None = None
@@ -185,26 +188,66 @@ class Trace:
         return summarise(self.tokens)
 
     @property
-    def ids(self) -> list[int]:
-        return [token.id for token in self.tokens if token.id is not None]
+    def ids(self) -> list[int | None]:
+        """One for each token; None where a server gave no id."""
+        return [token.id for token in self.tokens]
+
+    @property
+    def known_ids(self) -> list[int]:
+        """As far as the first token that has none."""
+        known = []
+        for token in self.tokens:
+            if token.id is None:
+                break
+            known.append(token.id)
+        return known
+
+    @property
+    def is_context_missing(self) -> bool:
+        """Whether something came before the first token, and isn't recorded. Only a text's bare start has nothing."""
+        return not self.context_ids and any(first.origin != "given" or first.top for first in self.tokens[:1])
+
+    def ids_before(self, index: int) -> list[int]:
+        """All that the model had seen when it came to the token at `index`."""
+        if self.is_context_missing:
+            raise InputError(
+                "The prompt that came before these tokens isn't recorded with them, so the model can't be put back "
+                "where it was. Use the original, or an export that includes its context."
+            )
+        ids = self.known_ids[:index]
+        if len(ids) < index:
+            raise InputError(f"The server gave no id for token {len(ids) + 1}, so what follows it can't be run again.")
+        return [*self.context_ids, *ids]
+
+    def sampling_at(self, index: int) -> Sampling:
+        """The settings under which that token was recorded; empty for one that was scored."""
+        return next((sampling for end, sampling in self.earlier_sampling if index < end), self.sampling)
 
     def as_message(self) -> dict[str, Any]:
         """This reply as a turn of the next prompt, with its ids, so that it isn't tokenised again."""
-        spoken = list(self.tokens)
-        while spoken and not (spoken[-1].text and spoken[-1].text.encode().endswith(spoken[-1].bytes)):
-            spoken.pop()  # the end token, half a character, or what a stop string clipped
-        ids = [token.id for token in spoken if token.id is not None]
-        return {"role": "assistant", "content": self.text, "ids": ids}
+        said = list(self.tokens)
+        while said and not (said[-1].text and said[-1].text.encode().endswith(said[-1].bytes)):
+            said.pop()  # the end token, half a character, or what a stop string clipped
+        return {"role": "assistant", "content": self.text, "ids": self.known_ids[: len(said)]}
+
+    def without_path(self) -> "Trace":
+        """With no more of a model folder's path than its last part."""
+        name = public_name(self.model)
+        if name == self.model:
+            return self
+        return replace(self, model=name, notes=tuple(note.replace(self.model, name) for note in self.notes))
 
     def to_dict(self) -> dict[str, Any]:
+        public = self.without_path()
         return {
             "version": FORMAT_VERSION,
-            **{entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "tokens"},
+            **{entry.name: getattr(public, entry.name) for entry in fields(self) if entry.name != "tokens"},
             "context_ids": list(self.context_ids),
             "labels": dict(self.labels),
             "sampling": dict(self.sampling),
+            "earlier_sampling": [[end, dict(sampling)] for end, sampling in self.earlier_sampling],
             "scoring": dict(self.scoring),
-            "notes": list(self.notes),
+            "notes": list(public.notes),
             "text": self.text,
             "summary": asdict(self.summary),
             "tokens": [_token_to_dict(token) for token in self.tokens],

@@ -167,5 +167,7 @@ def _turn_row(conversation: Conversation, turn: Turn) -> dict[str, object]:
     if turn.trace:
         inherited = shared_length(_inheritance(conversation, turn), turn.trace.context_ids)
         own = replace(turn.trace, context_ids=turn.trace.context_ids[inherited:])
-        row.update(inherited_ids=inherited, trace=zlib.compress(json.dumps(own.to_dict()).encode(), 1))
+        row.update(
+            inherited_ids=inherited, trace=zlib.compress(json.dumps(own.to_dict() | {"model": own.model}).encode(), 1)
+        )
     return row

@@ -18,6 +18,7 @@ from viz.backends.local.loading import explaining_failure, load_vocabulary
 from viz.backends.local.model import LocalModel
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError, ModelError
+from viz.core.model_names import public_name
 from viz.core.reply import Work
 
 _CONTROLS = 16
@@ -38,16 +39,27 @@ def audit_vocabulary(
 
     A model that is given by name is loaded only if it has to be run.
     """
-    if isinstance(model, Model):
-        audit = Audit.of(model, top, reference_ids, progress)
-    else:
-        checkpoint = Checkpoint.find(fspath(model), revision)
-        get_model = partial(load, model, revision=checkpoint.commit, device=device, dtype=dtype, progress=progress)
-        audit = Audit(checkpoint, get_model, top, reference_ids, progress)
+    audit = start_audit(model, top, reference_ids, progress, revision, device, dtype)
     for _ in audit.verify():
         if progress:
             progress("verifying", audit.share_done)
     return audit.report
+
+
+def start_audit(
+    model: Model | str | PathLike[str],
+    top: int | None,
+    reference_ids: Sequence[int] | None,
+    progress: Progress | None,
+    revision: str | None,
+    device: str,
+    dtype: str,
+) -> "Audit":
+    if isinstance(model, Model):
+        return Audit.of(model, top, reference_ids, progress)
+    checkpoint = Checkpoint.find(fspath(model), revision)
+    get_model = partial(load, model, revision=checkpoint.commit, device=device, dtype=dtype, progress=progress)
+    return Audit(checkpoint, get_model, top, reference_ids, progress)
 
 
 class Audit:
@@ -83,7 +95,7 @@ class Audit:
         reference, reference_ids = named or choose_reference(tokens, embeddings, self._probe)
         add_indicators(tokens, embeddings, reference_ids)
         subject = Subject(
-            model=checkpoint.name,
+            model=public_name(checkpoint.name),
             revision=self._results.revision,
             tied=embeddings.tied,
             head_bias=embeddings.bias is not None,

@@ -129,7 +129,7 @@ class LocalModel(Model):
     def start_inspecting(self, trace: Trace, index: int) -> Generator[None, None, Step]:
         if not 0 <= index <= len(trace.tokens):
             raise InputError(f"There is no token {index}: the trace has {len(trace.tokens)}.")
-        history = [*trace.context_ids, *trace.ids[:index]]
+        history = trace.ids_before(index)
         if not history:
             raise InputError("Nothing comes before this token, so the model made no prediction for it.")
         self._check(history, Settings(alternatives=1))
@@ -138,7 +138,8 @@ class LocalModel(Model):
             for chunk in self.network.read(cache, ids, len(ids) - 1):
                 if not len(chunk):
                     yield
-        settings = Settings.checked(trace.sampling | {"stop": ()}) if trace.sampling else None
+        sampling = trace.sampling_at(index)
+        settings = Settings.checked(sampling | {"stop": ()}) if sampling else None
         return Step(chunk[-1], self.vocabulary, history, settings)
 
     def _bos_id(self, needed_by: str) -> int:
