@@ -77,7 +77,7 @@ def test_every_setting_is_sent_and_what_is_lacking_is_explained():
         assert completions(server)[0].body.items() >= sent.items()
         for attempt, message in (
             (lambda: model.generate("a", top_k=5), "has no Top-k"),
-            (lambda: model.generate("a", strict_top_p=True), "has no strict top-p"),
+            (lambda: model.generate("a", strict_top_p=True), "has no Strict top-p"),
             (lambda: model.generate("a", prefix=["b"]), "can't continue"),
             (lambda: model.score("a"), "can't score"),
             (lambda: model.inspect(trace, 0), "not the logits"),
