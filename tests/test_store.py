@@ -1,12 +1,9 @@
-import json
 import sqlite3
-import zlib
 from contextlib import closing
 from unittest import mock
 
 import pytest
 
-from tests.tiny import PROSE
 from viz import InputError
 from viz.core.conversation import Conversation, Turn
 from viz.core.errors import StoreError
@@ -36,15 +33,7 @@ def test_everything_comes_back(path, tiny):
     chat(library, tiny, "Another two", conversation=conversation)
     loaded = Library(Database(path)).open("me", conversation.id)
     assert loaded.leaf == conversation.leaf
-    assert [vars(turn) for turn in loaded.turns.values()] == [vars(turn) for turn in conversation.turns.values()]
-
-
-def test_a_reply_stores_only_the_context_that_it_adds(path, tiny):
-    conversation = chat(Library(Database(path)), tiny, *[PROSE] * 6)
-    with closing(sqlite3.connect(path)) as connection:
-        blobs = connection.execute("SELECT trace FROM turns WHERE trace NOT NULL").fetchall()
-    stored = sum(len(json.loads(zlib.decompress(blob))["context_ids"]) for (blob,) in blobs)
-    assert stored == len(conversation.turn(conversation.leaf).trace.context_ids)
+    assert loaded.to_dict() == conversation.to_dict()
 
 
 def test_search_is_literal_and_ignores_case(path, tiny):

@@ -6,17 +6,37 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
-from pydantic import Field, FiniteFloat, TypeAdapter
+from pydantic import BaseModel, Field, JsonValue
 
 from viz.core.errors import InputError, explaining_invalid
+from viz.core.packing import PackedTrace
 from viz.core.prompt import Role
-from viz.core.trace import FORMAT_VERSION, Token, Trace, check_version
+from viz.core.sharing import TraceReader, TraceWriter
+from viz.core.trace import Token, Trace, check_version
 
+CONVERSATION_VERSION = 2
 MAX_TURNS = 5000
 
 
 def new_id() -> str:
     return secrets.token_hex(8)
+
+
+def _automatic_title(turns: "list[Turn]") -> str:
+    openings = (" ".join(turn.content[:200].split())[:60] for turn in turns if turn.role == "user")
+    return next(filter(None, openings), "")
+
+
+class _DecodedWhenUsed:
+    """A turn's `trace`: its `record`, which is still packed if the turn came from the store."""
+
+    def __get__(self, turn: "Turn | None", owner: object = None) -> Trace | None:
+        if turn is None:  # `dataclass` is asking for the default
+            return None
+        return turn.record.trace if isinstance(turn.record, PackedTrace) else turn.record
+
+    def __set__(self, turn: "Turn", trace: Trace | None) -> None:
+        turn.record = trace
 
 
 @dataclass(eq=False, kw_only=True)
@@ -25,41 +45,89 @@ class Turn:
     parent: str | None
     role: Role
     content: str = ""
-    trace: Trace | None = None
+    record: Trace | PackedTrace | None = field(init=False, repr=False)
+    trace: _DecodedWhenUsed = _DecodedWhenUsed()
     system: str = ""  # the system prompt that this turn was written under
     batch: str | None = None  # shared by replies that were drawn together
-    tokens_per_second: FiniteFloat | None = None
+    tokens_per_second: float | None = None
     stepping: bool = False  # being built by hand, a token at a time
+    extras: dict[str, Any] = field(default_factory=dict)  # any JSON; it is saved and exported as it is
     is_open: bool = False  # still being written
 
-    def to_dict(self) -> dict[str, Any]:
-        saved = {name: value for name, value in vars(self).items() if name != "is_open"}
-        return saved | {"trace": self.trace and self.trace.to_dict()}
+    @property
+    def model(self) -> str:
+        """Whose numbers the trace holds, if there is one. Nothing is decoded."""
+        return self.record.model if self.record else ""
+
+    @property
+    def is_damaged(self) -> bool:
+        """Its saved trace can't be read, so only `content` is left."""
+        return self.record is not None and self.trace is None
+
+    @property
+    def is_blank_reply(self) -> bool:
+        return self.role == "assistant" and not self.content.strip()
 
     def set_trace(self, trace: Trace) -> None:
         self.trace, self.content = trace, trace.text
 
     def as_message(self, model: str) -> dict[str, Any]:
-        if self.role == "assistant" and self.trace and self.trace.model == model:
-            return self.trace.as_message()
-        return {"role": self.role, "content": self.content}
+        message = {"role": self.role, "content": self.content}
+        if self.role == "assistant" and self.record and self.model == model:
+            return message | self.record.as_message()
+        return message
+
+
+class _ExportedTurn(BaseModel, allow_inf_nan=False):
+    id: str
+    parent: str | None
+    role: Role
+    content: str = ""
+    trace: Any = None
+    system: str = ""
+    batch: str | None = None
+    tokens_per_second: float | None = None
+    stepping: bool = False
+    extras: dict[str, JsonValue] = {}
+
+
+class _Exported(BaseModel):
+    title: str
+    title_is_typed: bool | None = None  # version 1 doesn't say
+    leaf: str | None
+    turns: Annotated[list[_ExportedTurn], Field(max_length=MAX_TURNS)]
 
 
 @dataclass(eq=False, kw_only=True)
 class Conversation:
     id: str = field(default_factory=new_id)
     owner: str
-    title: str = ""
+    typed_title: str = ""
     updated: float = field(default_factory=time.time)
     leaf: str | None = None  # the last turn of the branch on show
     turns: dict[str, Turn] = field(default_factory=dict)  # oldest first
 
+    @property
+    def title(self) -> str:
+        """Unless the user typed one, the start of the branch on show."""
+        return self.typed_title or _automatic_title(self.path(self.leaf))
+
+    def adopt_title(self, title: str) -> None:
+        """For version 1, which doesn't say if a title was typed. Its own came from the oldest message."""
+        self.typed_title = "" if title == _automatic_title(list(self.turns.values())) else title
+
     def to_dict(self) -> dict[str, Any]:
-        turns = [turn.to_dict() for turn in list(self.turns.values())]
+        writer = TraceWriter()
+        turns = [
+            {name: getattr(turn, name) for name in _ExportedTurn.model_fields}
+            | {"trace": turn.trace and writer.write(turn.id, turn.trace)}
+            for turn in list(self.turns.values())
+        ]
         return {
-            "version": FORMAT_VERSION,
+            "version": CONVERSATION_VERSION,
             "kind": "conversation",
             "title": self.title,
+            "title_is_typed": bool(self.typed_title),
             "leaf": self.leaf,
             "turns": turns,
         }
@@ -67,21 +135,22 @@ class Conversation:
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> "Conversation":
         """A copy with new ids and no owner yet."""
-        check_version(data, "conversation")
+        check_version(data, "conversation", CONVERSATION_VERSION)
         with explaining_invalid("This conversation is damaged"):
-            turns = TypeAdapter[list[Turn]](Annotated[list[Turn], Field(min_length=1)]).validate_python(
-                data.get("turns")
-            )
-            title, leaf = TypeAdapter(tuple[str, str]).validate_python((data.get("title"), data.get("leaf")))
-        conversation = Conversation(owner="", title=title[:200])
+            exported = _Exported.model_validate(data)
+        conversation, reader = Conversation(owner=""), TraceReader()
         renamed: dict[str | None, str | None] = {None: None}
-        for turn in turns:
+        for turn in exported.turns:
             if turn.parent not in renamed:
                 raise InputError("This conversation is damaged: a message answers one that isn't there.")
-            renamed[turn.id] = conversation.add(
-                replace(turn, id=new_id(), parent=renamed[turn.parent], is_open=False)
-            ).id
-        conversation.leaf = renamed.get(leaf, conversation.leaf)
+            trace = None if turn.trace is None else reader.read(turn.id, turn.trace)
+            plain = turn.model_dump(exclude={"id", "parent", "trace"})
+            renamed[turn.id] = conversation.add(Turn(parent=renamed[turn.parent], trace=trace, **plain)).id
+        conversation.leaf = renamed.get(exported.leaf) or conversation.leaf
+        if exported.title_is_typed is None:
+            conversation.adopt_title(exported.title[:200])
+        elif exported.title_is_typed:
+            conversation.typed_title = exported.title[:200]
         return conversation
 
     def turn(self, turn_id: str) -> Turn:
@@ -90,15 +159,28 @@ class Conversation:
         return self.turns[turn_id]
 
     def add(self, turn: Turn) -> Turn:
-        if turn.parent and self.turn(turn.parent).is_open:
-            raise InputError("That reply is still being written. Wait for it, or stop it.")
+        if turn.parent:
+            check_finished(self.turn(turn.parent))
         if len(self.turns) >= MAX_TURNS:
             raise InputError(f"A conversation holds at most {MAX_TURNS:,} messages. Start a new chat.")
         self.turns[turn.id] = turn
         self.leaf = turn.id
-        if turn.role == "user":
-            self.title = self.title or " ".join(turn.content[:200].split())[:60]
         return turn
+
+    def remove(self, turn_id: str) -> list[Turn]:
+        """Take out that turn and all below it. If they were on show, their newest neighbour takes their place."""
+        removed = self.subtree(turn_id)
+        leaf_is_removed = any(turn.id == self.leaf for turn in removed)
+        parent = removed[0].parent
+        if leaf_is_removed:
+            self.leaf = parent
+        for turn in reversed(removed):
+            del self.turns[turn.id]
+        if leaf_is_removed and parent:
+            self.show(parent)
+        elif leaf_is_removed:
+            self.leaf = next(reversed(self.turns), None)
+        return removed
 
     def give_new_id(self, turn: Turn) -> None:
         old, turn.id = turn.id, new_id()
@@ -117,6 +199,14 @@ class Conversation:
     def path(self, turn_id: str | None) -> list[Turn]:
         return list(self.ancestry(turn_id))[::-1]
 
+    def subtree(self, turn_id: str) -> list[Turn]:
+        """That turn and all below it, oldest first."""
+        below: dict[str | None, Turn] = {turn_id: self.turn(turn_id)}
+        for turn in list(self.turns.values()):
+            if turn.parent in below:
+                below[turn.id] = turn
+        return list(below.values())
+
     def children(self) -> dict[str | None, list[Turn]]:
         children: dict[str | None, list[Turn]] = {}
         for turn in list(self.turns.values()):
@@ -125,12 +215,7 @@ class Conversation:
 
     def show(self, turn_id: str) -> None:
         """Put on show the newest branch through this turn."""
-        below = {self.turn(turn_id).id}
-        self.leaf = turn_id
-        for turn in list(self.turns.values()):
-            if turn.parent in below:
-                below.add(turn.id)
-                self.leaf = turn.id
+        self.leaf = self.subtree(turn_id)[-1].id
 
     def traces(self) -> list[Trace]:
         """The branch on show, labelled. A message that was never scored is one token of unknown probability."""
@@ -141,7 +226,26 @@ class Conversation:
             traces.append(replace(trace, labels={"turn": number, "role": turn.role}))
         return traces
 
-    def messages(self, turn_id: str | None, system: str, model: str) -> list[dict[str, Any]]:
-        """The prompt for whatever follows that turn."""
-        opening = [{"role": "system", "content": system}] if system else []
-        return opening + [turn.as_message(model) for turn in self.path(turn_id)]
+    def messages(self, turn_id: str | None, system: str, model: str, then: Turn | None = None) -> list[dict[str, Any]]:
+        """The prompt for whatever follows that turn, or follows `then`, a message to be added below it.
+
+        A blank reply is left out. The user's messages on either side become one, as many templates demand that
+        roles alternate.
+        """
+        messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
+        turns = self.path(turn_id)
+        if then:
+            turns.append(then)
+        follows_blank = False
+        for turn in turns:
+            if follows_blank and turn.role == "user" and messages and messages[-1]["role"] == "user":
+                messages[-1]["content"] += f"\n\n{turn.content}"
+            elif not turn.is_blank_reply:
+                messages.append(turn.as_message(model))
+            follows_blank = turn.is_blank_reply
+        return messages
+
+
+def check_finished(turn: Turn) -> None:
+    if turn.is_open:
+        raise InputError("That reply is still being written. Wait for it, or stop it.")

@@ -280,11 +280,11 @@ class Trace:
         return f"Trace({self.text[:60]!r}, tokens={len(self.tokens)}, model={self.model!r})"
 
 
-def check_version(data: object, kind: str) -> None:
+def check_version(data: object, kind: str, newest: int = FORMAT_VERSION) -> None:
     version = data.get("version") if isinstance(data, Mapping) else None
     if not isinstance(version, int):
         raise InputError(f"This is not a Tokenhue {kind}: it has no version.")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise InputError(f"This {kind} has format version {version}. Upgrade Tokenhue to open it.")
 
 

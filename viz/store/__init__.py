@@ -1,1 +1,1 @@
-"""Saved conversations."""
+"""Saved conversations and results."""

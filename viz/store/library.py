@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakSet, WeakValueDictionary
 
-from viz.core.conversation import Conversation, Turn
+from viz.core.conversation import Conversation, Turn, check_finished
 from viz.core.errors import InputError, StoreError
-from viz.store.database import Database, Listing
+from viz.store.database import Database, Listing, listing
+from viz.store.results import ResultStore
 
 _KEPT_OPEN = 16
 
@@ -17,20 +18,19 @@ class Library:
     def __init__(self, database: Database, quota: int | None = None) -> None:
         """`quota`: the bytes that each owner may keep."""
         self._database = database
+        self.results = ResultStore(database)
         self._quota = quota
         self._lock = threading.RLock()
         self._open: WeakValueDictionary[str, Conversation] = WeakValueDictionary()  # all that anything still holds
         self._recent: dict[str, Conversation] = {}
-        self._unsaved: dict[Conversation, set[Turn]] = {}
+        self._unsaved: dict[Conversation, set[Turn]] = {}  # to write or, if no longer in it, to delete
         self._stored: WeakSet[Conversation] = WeakSet()
         self._deleted: WeakSet[Conversation] = WeakSet()
 
     def search(self, owner: str, text: str = "", limit: int = 200) -> list[Listing]:
         with self._lock:
             waiting = [one for one in self._unsaved if one.owner == owner and one not in self._stored]
-        unsaved = [
-            Listing(one.id, one.title, one.updated) for one in waiting if text.casefold() in one.title.casefold()
-        ]
+        unsaved = [found for one in waiting if (found := listing(one, text))]
         return unsaved + self._database.search(owner, text, limit)
 
     def check_room(self, owner: str) -> None:
@@ -38,7 +38,7 @@ class Library:
         with suppress(StoreError):  # saving will say so, and the chat goes on
             if self._quota and self._database.size(owner) >= self._quota:
                 raise InputError(
-                    f"Your saved conversations have reached the limit of {self._quota / 2**20:,.0f} MB. "
+                    f"Your saved conversations and results have reached the limit of {self._quota / 2**20:,.0f} MB. "
                     "Export and delete some to go on."
                 )
 
@@ -90,22 +90,42 @@ class Library:
         if stored is None:  # another copy of the app deleted it
             self._forget(conversation)
             return
-        turns = [turn for turn in list(conversation.turns.values()) if turn in self._unsaved[conversation]]
         was_current, now = stored == conversation.updated, time.time()
-        for turn in turns:
-            if not was_current and turn.role == "assistant" and self._database.has_turn(turn.id):
-                conversation.give_new_id(turn)  # the other copy may have built on the stored version
-        self._database.save(replace(conversation, updated=now), turns, is_new=is_new)
+        if not was_current:
+            self._give_way(conversation)
+        changed = self._unsaved[conversation]
+        turns = [turn for turn in list(conversation.turns.values()) if turn in changed]
+        removed = [turn for turn in changed if turn.id not in conversation.turns]
+        self._database.save(replace(conversation, updated=now), turns, removed, is_new=is_new)
         if was_current:  # otherwise the next `open` has to read the other copy's turns
             conversation.updated = now
         self._stored.add(conversation)
         del self._unsaved[conversation]
 
+    def _give_way(self, conversation: Conversation) -> None:
+        """To another copy of the app: what it deleted stays deleted, and what it may have built on stays as it is."""
+        stored = self._database.turn_ids(conversation.id)
+        for turn in list(conversation.turns.values()):
+            if turn.id not in conversation.turns:
+                continue
+            if turn.id not in stored and turn in self._database.stored:
+                conversation.remove(turn.id)
+            elif turn.id in stored and turn.role == "assistant" and turn in self._unsaved[conversation]:
+                conversation.give_new_id(turn)
+                self._database.stored.pop(turn, None)
+
     def rename(self, conversation: Conversation, title: str) -> None:
         with self._lock:
             self._database.rename(conversation.id, title)
-            conversation.title = title
+            conversation.typed_title = title
             self.save(conversation)
+
+    def delete_branch(self, conversation: Conversation, turn_id: str) -> None:
+        """Erase that turn and all below it."""
+        with self._lock:
+            for turn in conversation.subtree(turn_id):
+                check_finished(turn)
+            self.save(conversation, *conversation.remove(turn_id))
 
     def delete(self, owner: str, conversation_id: str) -> None:
         with self._lock:

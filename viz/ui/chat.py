@@ -80,7 +80,7 @@ def send(app: App, job: Job, form: Send) -> None:
     options = _options(form, answers[0].trace if answers else None)
     model = job.model(form.model)
     message = Turn(parent=form.parent, role="user", content=form.message, system=form.system)
-    prompt = [*conversation.messages(form.parent, form.system, model.name), message.as_message(model.name)]
+    prompt = conversation.messages(form.parent, form.system, model.name, then=message)
     generation = model.start(prompt, form.count, **options)  # a refusal comes here, before anything is stored
     writer.save(conversation.add(message))
     writer.show(form.parent, message)

@@ -1,0 +1,158 @@
+"""Results of Text and Compare. Items are written as they finish and read by range, so a run is never held whole."""
+
+import json
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal, get_type_hints
+
+from pydantic import TypeAdapter
+
+from viz.core.columns import from_columns, to_columns
+from viz.core.comparison import Comparison
+from viz.core.conversation import new_id
+from viz.core.errors import InputError, StoreError
+from viz.core.packing import DAMAGE, compress, metadata_from_json, metadata_to_json
+from viz.core.trace import Trace
+from viz.store.database import Database
+
+State = Literal["running", "stopped", "failed", "whole"]
+_READ_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class SavedResult:
+    id: str
+    kind: str  # what made it, such as "text" or "compare"
+    title: str
+    updated: float
+    state: State
+    length: int  # in items
+    extras: dict[str, Any]  # any JSON, such as the run's options or why it failed
+    match: int | None = None  # from a search: the position of the first item that holds the text
+
+
+class ResultStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, owner: str, kind: str, title: str, extras: dict[str, Any] | None = None) -> str:
+        """Returns the id of an empty result, which is running."""
+        result_id = new_id()
+        with self._database.transaction(writes=True) as connection:
+            query = "INSERT INTO results VALUES (?, ?, ?, ?, ?, 'running', 0, 0, ?)"
+            connection.execute(query, (result_id, owner, kind, title, time.time(), json.dumps(extras or {})))
+        return result_id
+
+    def append(self, owner: str, result_id: str, items: Iterable[Trace | Comparison]) -> None:
+        """All of them or, if that fails, none."""
+        encoded = [(_searched_text(item), compress(_item_to_json(item))) for item in items]
+        size = sum(len(text.encode()) + len(data) for text, data in encoded)
+        with self._database.transaction(writes=True) as connection:
+            first = _find(connection, owner, result_id).length
+            connection.executemany(
+                "INSERT INTO items VALUES (?, ?, ?, ?)",
+                [(result_id, position, text, data) for position, (text, data) in enumerate(encoded, first)],
+            )
+            query = "UPDATE results SET length = length + ?, size = size + ?, updated = ? WHERE id = ?"
+            connection.execute(query, (len(encoded), size, time.time(), result_id))
+
+    def update(
+        self,
+        owner: str,
+        result_id: str,
+        *,
+        state: State | None = None,
+        title: str | None = None,
+        extras: dict[str, Any] | None = None,
+    ) -> None:
+        """`extras` are added to those that it has."""
+        with self._database.transaction(writes=True) as connection:
+            old = _find(connection, owner, result_id)
+            values = (state or old.state, title or old.title, json.dumps(old.extras | (extras or {})), time.time())
+            query = "UPDATE results SET state = ?, title = ?, extras = ?, updated = ? WHERE id = ?"
+            connection.execute(query, (*values, result_id))
+
+    def find(self, owner: str, result_id: str) -> SavedResult:
+        with self._database.transaction() as connection:
+            return _find(connection, owner, result_id)
+
+    def items(self, owner: str, result_id: str, start: int = 0, end: int | None = None) -> Iterator[Trace | Comparison]:
+        """A few at a time, so that a slow reader neither holds them all nor keeps writers waiting."""
+        length = self.find(owner, result_id).length
+        end = length if end is None else min(end, length)
+        for first in range(start, end, _READ_AT_ONCE):
+            with self._database.transaction() as connection:
+                _find(connection, owner, result_id)  # deleted meanwhile, it mustn't pass for a shorter one
+                query = """SELECT position, data FROM items WHERE result = ? AND position >= ? AND position < ?
+                    ORDER BY position"""
+                rows = connection.execute(query, (result_id, first, min(first + _READ_AT_ONCE, end))).fetchall()
+            for position, data in rows:
+                try:
+                    item = _item_from_json(json.loads(zlib.decompress(data)))
+                except DAMAGE as error:
+                    raise StoreError(f"Item {position + 1:,} of this result is damaged. Score it again.") from error
+                yield item
+
+    def search(self, owner: str, text: str = "", limit: int = 200) -> list[SavedResult]:
+        """In titles, texts and labels; the newest first."""
+        wanted = text.casefold()
+        with self._database.transaction() as connection:
+            connection.create_function("has_text", 1, lambda content: wanted in content.casefold())
+            query = """SELECT *, (SELECT position FROM items WHERE :text != '' AND result = results.id
+                    AND has_text(text) ORDER BY position LIMIT 1) AS found
+                FROM results WHERE owner = :owner AND (has_text(title) OR found NOT NULL)
+                ORDER BY updated DESC LIMIT :limit"""
+            rows = connection.execute(query, {"owner": owner, "text": text, "limit": limit})
+            return [replace(_result(row), match=row["found"]) for row in rows]
+
+    def delete(self, owner: str, result_id: str) -> None:
+        with self._database.transaction(writes=True) as connection:
+            connection.execute("DELETE FROM results WHERE id = ? AND owner = ?", (result_id, owner))
+
+
+def _find(connection: sqlite3.Connection, owner: str, result_id: str) -> SavedResult:
+    row = connection.execute("SELECT * FROM results WHERE id = ? AND owner = ?", (result_id, owner)).fetchone()
+    if not row:
+        raise InputError("There is no such result. It may have been deleted.")
+    return _result(row)
+
+
+def _result(row: sqlite3.Row) -> SavedResult:
+    plain = {name: row[name] for name in ("id", "kind", "title", "updated", "state", "length")}
+    return SavedResult(**plain, extras=json.loads(row["extras"]))
+
+
+def _searched_text(item: Trace | Comparison) -> str:
+    trace = item.a if isinstance(item, Comparison) else item
+    text = "\n".join([trace.text, *map(str, trace.labels.values())])
+    return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
+@cache
+def _comparison_adapters() -> dict[str, TypeAdapter[Any]]:
+    types = get_type_hints(Comparison)
+    return {name: TypeAdapter(types[name]) for name in types if name not in ("a", "b")}
+
+
+def _item_to_json(item: Trace | Comparison) -> dict[str, Any]:
+    if isinstance(item, Trace):
+        return {"trace": metadata_to_json(item), "context_ids": item.context_ids, "tokens": to_columns(item.tokens)}
+    others = {name: adapter.dump_python(getattr(item, name)) for name, adapter in _comparison_adapters().items()}
+    return others | {"a": _item_to_json(item.a), "b": _item_to_json(item.b)}
+
+
+def _item_from_json(data: dict[str, Any]) -> Trace | Comparison:
+    if "trace" in data:
+        return _trace_from_json(data)
+    adapters = _comparison_adapters()
+    others = {name: adapters[name].validate_python(data[name]) for name in adapters.keys() & data.keys()}
+    return Comparison(_trace_from_json(data["a"]), _trace_from_json(data["b"]), **others)
+
+
+def _trace_from_json(data: dict[str, Any]) -> Trace:
+    tokens = tuple(from_columns(data["tokens"]))
+    return replace(metadata_from_json(data["trace"]), context_ids=tuple(data["context_ids"]), tokens=tokens)
