@@ -47,6 +47,8 @@ def test_the_default_and_the_sliders_ends_are_valid_and_can_be_typed(setting):
     ("name", "text", "value"),
     [
         ("seed", " ", None),
+        ("logit_bias", "13: -100, 198=2.5\n7:1\n", {13: -100, 198: 2.5, 7: 1}),
+        ("logit_bias", '{"13": -100}', {13: -100}),
         ("seed", " 9007199254740991 ", 2**53 - 1),
         ("stop", "\\n\\nQ:\r\n\n end \nC:\\\\new\n\\end", ("\n\nQ:", " end ", "C:\\new", "\\end")),
     ],

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from viz.core.errors import InputError
-from viz.core.setting_values import Kind, Number, Strings, Switch, WholeNumber
+from viz.core.setting_values import Biases, Kind, Number, Strings, Switch, WholeNumber
 
 MAX_SEED = 2**53 - 1  # the largest integer that JavaScript holds exactly
 
@@ -79,6 +79,15 @@ def _declare(default: Any, label: str, kind: Kind, help: str, **details: Any) ->
 class Settings:
     """How a reply is drawn. The sampler's stages run in the order of these fields."""
 
+    logit_bias: Mapping[int, float] = _declare(
+        {},
+        "Logit bias",
+        Biases(),
+        "Added to the logits of these token ids, as in 13: -100, 198: 2.5. At -100 a token is never drawn.",
+        group="Logit bias",
+        cuts_as="logit bias",
+        servers=(LLAMA_CPP, VLLM, SGLANG, OPENAI),
+    )
     repetition_penalty: float = _declare(
         1.0,
         "Repetition penalty",
@@ -90,6 +99,71 @@ class Settings:
         sent_as={LLAMA_CPP: "repeat_penalty", OLLAMA: "repeat_penalty"},
         llama_cpp_sampler="penalties",
     )
+    presence_penalty: float = _declare(
+        0.0,
+        "Presence penalty",
+        Number(-100, 100),
+        "Taken from the logit of each token that is already in the reply.",
+        slider=Slider(-2, 2, 0.05),
+        group="Penalties",
+        servers=_ALL_SERVERS,
+        llama_cpp_sampler="penalties",
+    )
+    frequency_penalty: float = _declare(
+        0.0,
+        "Frequency penalty",
+        Number(-100, 100),
+        "Taken from a token's logit once for each time that it is in the reply.",
+        slider=Slider(-2, 2, 0.05),
+        group="Penalties",
+        servers=_ALL_SERVERS,
+        llama_cpp_sampler="penalties",
+    )
+    dry_multiplier: float = _declare(
+        0.0,
+        "DRY multiplier",
+        Number(0, 100),
+        "Penalises a token that would carry on a repeated phrase. 0 is off; 0.8 is usual.",
+        slider=Slider(0, 5, 0.05),
+        group="DRY",
+        servers=(LLAMA_CPP,),
+        llama_cpp_sampler="dry",
+    )
+    dry_base: float = _declare(
+        1.75,
+        "DRY base",
+        Number(1, 100),
+        "The penalty grows by this factor with each further token of the repeat.",
+        slider=Slider(1, 4, 0.05),
+        group="DRY",
+        servers=(LLAMA_CPP,),
+    )
+    dry_allowed_length: int = _declare(
+        2,
+        "DRY allowed length",
+        WholeNumber(1, 1000),
+        "Repeats of up to this many tokens go unpenalised.",
+        slider=Slider(1, 20, 1),
+        group="DRY",
+        servers=(LLAMA_CPP,),
+    )
+    dry_penalty_last_n: int = _declare(
+        4096,
+        "DRY range",
+        WholeNumber(1, 131_072),
+        "How many of the latest tokens are searched for repeats.",
+        slider=Slider(64, 16_384, 64),
+        group="DRY",
+        servers=(LLAMA_CPP,),
+    )
+    dry_sequence_breakers: tuple[str, ...] = _declare(
+        ("\n", ":", '"', "*"),
+        "DRY sequence breakers",
+        Strings(),
+        r"No repeat reaches back across one of these. Write \n for a newline.",
+        group="DRY",
+        servers=(LLAMA_CPP,),
+    )
     temperature: float = _declare(
         1.0,
         "Temperature",
@@ -99,6 +173,17 @@ class Settings:
         cuts_as="greedy",
         servers=_ALL_SERVERS,
         llama_cpp_sampler="temperature",
+    )
+    top_n_sigma: float = _declare(
+        0.0,
+        "Top-n-sigma",
+        Number(0, 100),
+        "Keeps tokens whose logit is within n standard deviations of the highest. 0 keeps all.",
+        slider=Slider(0, 5, 0.05),
+        group="More cuts",
+        cuts_as="top-n-sigma",
+        servers=(LLAMA_CPP,),
+        llama_cpp_sampler="top_n_sigma",
     )
     top_k: int = _declare(
         0,
@@ -132,6 +217,37 @@ class Settings:
         cuts_as="min-p",
         servers=_OPEN_SERVERS,
         llama_cpp_sampler="min_p",
+    )
+    typical_p: float = _declare(
+        1.0,
+        "Typical-p",
+        Number(0, 1, excludes_low=True),
+        "Keeps the tokens whose surprisal is nearest to the entropy, until their sum reaches p. 1 keeps all.",
+        slider=Slider(0.01, 1, 0.01),
+        group="More cuts",
+        cuts_as="typical-p",
+        servers=(LLAMA_CPP,),
+        llama_cpp_sampler="typ_p",
+    )
+    xtc_probability: float = _declare(
+        0.0,
+        "XTC probability",
+        Number(0, 1),
+        "The share of steps at which the top choices are cut. 0 is off; 0.5 is usual.",
+        slider=Slider(0, 1, 0.05),
+        group="XTC",
+        cuts_as="XTC",
+        servers=(LLAMA_CPP,),
+        llama_cpp_sampler="xtc",
+    )
+    xtc_threshold: float = _declare(
+        0.1,
+        "XTC threshold",
+        Number(0, 1),
+        "Of the tokens that have at least this probability, only the least likely is kept.",
+        slider=Slider(0, 0.5, 0.01),
+        group="XTC",
+        servers=(LLAMA_CPP,),
     )
 
     max_tokens: int = _declare(

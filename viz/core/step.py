@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from viz.core.errors import ModelError
+from viz.core.history import History
 from viz.core.sampling import Distribution, Logits, likeliest
 from viz.core.settings import Settings
 from viz.core.trace import Candidate, Origin, Token
@@ -26,7 +27,7 @@ class Step:
     """The raw distribution after `history`; with `settings`, also what the sampler makes of it."""
 
     def __init__(
-        self, logits: Logits, spellings: Spellings, history: Sequence[int] = (), settings: Settings | None = None
+        self, logits: Logits, spellings: Spellings, history: History | None = None, settings: Settings | None = None
     ) -> None:
         self._peak = float(logits.max())
         if not math.isfinite(self._peak):
@@ -41,8 +42,8 @@ class Step:
         spaced = float(weights[: len(starts)] @ starts)
         self.space_logprob = min(math.log(spaced / total), 0.0) if spaced else None
         self._spellings = spellings
-        self._history = history
-        self.sampler = Distribution(self.logits, settings, history) if settings else None
+        self._history = History() if history is None else history
+        self.sampler = Distribution(self.logits, settings, self._history, spellings.bytes_of) if settings else None
 
     def under(self, settings: Settings) -> "Step":
         """The same step with other sampler settings."""

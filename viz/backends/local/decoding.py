@@ -8,6 +8,7 @@ from viz.backends.local.cache import Cache
 from viz.backends.local.drafts import Drafter
 from viz.backends.local.network import Network
 from viz.backends.local.vocabulary import Vocabulary
+from viz.core.history import History
 from viz.core.reply import Reply, Work
 from viz.core.sampling import Logits
 from viz.core.step import Step
@@ -36,12 +37,13 @@ class Decoder:
         self, cache: Cache, known: list[int], forced: list[int], replies: list[Reply]
     ) -> Generator[None, None, Logits]:
         ids, settings = known + forced, replies[0].settings
-        position = len(known)
+        position, history = len(known), History(known, len(replies[0]))
         for chunk in self.network.read(cache, ids, len(known) - 1):
             for logits in chunk:
                 if position < len(ids) and not replies[0].finish:
-                    step = Step(logits, self.vocabulary, ids[:position], settings)
+                    step = Step(logits, self.vocabulary, history, settings)
                     token = step.record(ids[position], "forced", settings.alternatives)
+                    history.append(ids[position])
                     position += 1
                     for reply in replies:
                         reply.add(token, is_end=position == len(ids) and token.id in self.end_ids)
@@ -51,13 +53,14 @@ class Decoder:
             self._close_if_full(reply, len(ids))
         return cast(Logits, chunk[-1])
 
-    def _draw(self, reply: Reply, history: list[int], logits: Logits) -> int:
+    def _draw(self, reply: Reply, history: History, logits: Logits) -> int:
         settings = reply.settings
         step = Step(logits, self.vocabulary, history, settings)
         assert step.sampler and settings.seed is not None
         token_id = step.sampler.draw(settings.seed, len(reply))
         reply.add(step.record(token_id, "sampled", settings.alternatives), is_end=token_id in self.end_ids)
-        self._close_if_full(reply, len(history) + 1)
+        history.append(token_id)
+        self._close_if_full(reply, len(history))
         return token_id
 
     def _room(self, reply: Reply, length: int) -> int:
@@ -70,9 +73,10 @@ class Decoder:
 
     def _draw_one(self, cache: Cache, reply: Reply, logits: Logits) -> Work:
         """Every token is drawn from the model's own logits; a draft only decides which are worked out early."""
-        ids, drafter = list(cache.ids), Drafter()
+        history, drafter = History(cache.ids, len(reply)), Drafter()
+        ids = history.ids
         may_draft = self.use_drafts and self.network.memory == "chunks" and cache.can_rewind
-        ids.append(self._draw(reply, ids, logits))
+        self._draw(reply, history, logits)
         while not reply.finish:
             yield
             draft = drafter.propose(ids, self._room(reply, len(ids)) - 1) if may_draft else []
@@ -80,16 +84,17 @@ class Decoder:
                 draft = []
             rows = self.network.feed(cache, [[ids[-1], *draft]], len(draft) + 1)[0]
             for row, guess in zip(rows, [*draft, None], strict=True):
-                ids.append(self._draw(reply, ids, row))
+                self._draw(reply, history, row)
                 if reply.finish or ids[-1] != guess:
                     break
             cache.rewind(len(ids) - 1)
 
     def _draw_batch(self, cache: Cache, replies: list[Reply], first_logits: Logits) -> Work:
         sources, logits = [0] * len(replies), [first_logits] * len(replies)
+        histories = {reply: History(cache.rows[0], len(reply)) for reply in replies}
         while True:
             drawn = [
-                (reply, source, self._draw(reply, cache.rows[source], row))
+                (reply, source, self._draw(reply, histories[reply], row))
                 for reply, source, row in zip(replies, sources, logits, strict=True)
             ]
             going = [(reply, source, token_id) for reply, source, token_id in drawn if not reply.finish]

@@ -14,6 +14,7 @@ from viz.backends.local.scoring import Scorer
 from viz.backends.model import CheckedPrompt, Model, Scoring
 from viz.backends.windows import noting_windows, window_start
 from viz.core.errors import InputError
+from viz.core.history import History
 from viz.core.prompt import Prefix, Prompt, check_messages, check_text
 from viz.core.reply import Generation, Reply
 from viz.core.settings import Settings
@@ -140,7 +141,7 @@ class LocalModel(Model):
                     yield
         sampling = trace.sampling_at(index)
         settings = Settings.checked(sampling | {"stop": ()}) if sampling else None
-        return Step(chunk[-1], self.vocabulary, history, settings)
+        return Step(chunk[-1], self.vocabulary, History(history, reply_length=index), settings)
 
     def _bos_id(self, needed_by: str) -> int:
         tokenizer = self.vocabulary.tokenizer
