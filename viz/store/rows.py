@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from viz.core.conversation import Conversation, Turn
 from viz.core.packing import Block, PackedTrace
 
-PLAIN_COLUMNS = ("id", "parent", "role", "system", "batch", "tokens_per_second", "stepping")
+_PLAIN_COLUMNS = ("id", "parent", "role", "system", "batch", "tokens_per_second", "stepping")
 
 
 def read(connection: sqlite3.Connection, saved: sqlite3.Row, *, text_only: bool = False) -> Conversation:
@@ -18,16 +18,23 @@ def read(connection: sqlite3.Connection, saved: sqlite3.Row, *, text_only: bool 
     query = f"SELECT id, previous, text, {large} FROM blocks WHERE conversation = ?"
     blocks = {row["id"]: Block(*row) for row in connection.execute(query, (conversation.id,))}
     for row in connection.execute("SELECT * FROM turns WHERE conversation = ? ORDER BY rowid", (conversation.id,)):
-        if row["parent"] and row["parent"] not in conversation.turns:
-            continue  # written just as another copy of the app deleted its branch
-        turn = Turn(**{name: row[name] for name in PLAIN_COLUMNS}, extras=json.loads(row["extras"]))
+        turn = add_turn(conversation, row)
+        turn.extras = json.loads(row["extras"])
         context = [] if text_only else _chain(blocks, row["context"])
         packed = PackedTrace(row["header"], _chain(blocks, row["tokens"]), context)
         turn.record = None if row["header"] is None else packed
         turn.content = packed.text if row["content"] is None else row["content"]
-        conversation.turns[turn.id] = turn
     conversation.leaf = last_saved_leaf(conversation, saved["leaf"])
     return conversation
+
+
+def add_turn(conversation: Conversation, row: sqlite3.Row) -> Turn:
+    """With the columns that every version has. Should its parent be gone, it starts a branch of its own."""
+    turn = Turn(**{name: row[name] for name in _PLAIN_COLUMNS})
+    if turn.parent not in conversation.turns:
+        turn.parent = None
+    conversation.turns[turn.id] = turn
+    return turn
 
 
 def last_saved_leaf(conversation: Conversation, leaf: str | None) -> str | None:
@@ -70,7 +77,7 @@ def write(
 
 
 def _write_turn(connection: sqlite3.Connection, conversation_id: str, turn: Turn, packed: PackedTrace | None) -> None:
-    row = {name: getattr(turn, name) for name in PLAIN_COLUMNS} | {
+    row = {name: getattr(turn, name) for name in _PLAIN_COLUMNS} | {
         "conversation": conversation_id,
         "content": None if packed and packed.text == turn.content else turn.content,
         "header": packed and packed.header,

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import zlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 from viz.core.conversation import Conversation, Turn
@@ -72,28 +73,26 @@ def _copy_from_version_1(connection: sqlite3.Connection, saved: sqlite3.Row) -> 
     packed: dict[Turn, PackedTrace | None] = {}
     latest = None
     for row in connection.execute("SELECT * FROM turns_1 WHERE conversation = ? ORDER BY rowid", (saved["id"],)):
-        turn = Turn(content=row["content"], **{name: row[name] for name in rows.PLAIN_COLUMNS})
-        packed[turn] = None
+        turn = rows.add_turn(conversation, row)
+        turn.content, packed[turn] = row["content"], None
         if row["trace"]:
             try:
-                trace = _trace_from_version_1(conversation, row)
+                trace = _trace_from_version_1(row, conversation.ancestry(turn.parent))
             except DAMAGE:
                 packed[turn] = PackedTrace(row["trace"])  # the bytes are kept, and still read as damaged
             else:
                 packed[turn] = latest = pack(trace, latest)
         turn.record = packed[turn]
-        conversation.turns[turn.id] = turn
     conversation.leaf = rows.last_saved_leaf(conversation, saved["leaf"])
     conversation.adopt_title(saved["title"])
     rows.write(connection, conversation, packed, is_new=True)
     connection.execute("DELETE FROM turns_1 WHERE conversation = ?", (saved["id"],))  # the next one reuses the room
 
 
-def _trace_from_version_1(conversation: Conversation, row: sqlite3.Row) -> Trace:
+def _trace_from_version_1(row: sqlite3.Row, ancestors: Iterable[Turn]) -> Trace:
     """It holds only what its context adds to the first `inherited_ids` of the previous reply's."""
     trace = Trace.from_dict(json.loads(zlib.decompress(row["trace"])))
-    replies = (turn for turn in conversation.ancestry(row["parent"]) if turn.role == "assistant" and turn.record)
-    previous = next(replies, None)
+    previous = next((turn for turn in ancestors if turn.role == "assistant" and turn.record), None)
     inherited = previous.trace.context_ids[: row["inherited_ids"]] if previous and previous.trace else ()
     if len(inherited) < row["inherited_ids"]:
         return without_context(trace)
