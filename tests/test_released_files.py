@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pytest
 
 import viz
 from viz.analysis.audit.results import remarks_for
+from viz.core.errors import StoreError
 from viz.core.packing import CONTEXT_LOST
 from viz.disk import data_folder
 from viz.store.database import Database
@@ -125,6 +127,27 @@ def test_a_migration_that_is_killed_changes_nothing(path):
     assert path.read_bytes() != before_bytes
     assert contents() == before
     assert_is_whole(Library(Database(path)).open("owner", BRANCHED["id"]), BRANCHED)
+
+
+def test_a_full_disk_only_puts_the_migration_off(path, monkeypatch):
+    connect, before = sqlite3.connect, path.read_bytes()
+
+    def connect_to_full_disk(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.execute("PRAGMA max_page_count = 1")  # which SQLite takes as "no more than now"
+        return connection
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", connect_to_full_disk)
+        with pytest.raises(StoreError, match="full"):
+            Library(Database(path)).search("owner")
+    assert path.read_bytes() == before
+
+
+def test_several_copies_of_the_app_can_start_at_once(path):
+    with ThreadPoolExecutor(4) as pool:
+        for conversation in pool.map(lambda _: Library(Database(path)).open("owner", BRANCHED["id"]), range(4)):
+            assert_is_whole(conversation, BRANCHED)
 
 
 def test_a_damaged_trace_is_carried_over_and_spoils_no_other(path):
