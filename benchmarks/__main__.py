@@ -15,6 +15,7 @@ GROUPS = {
     "score": "engine",
     "streaming": "browser",
     "history": "browser",
+    "store": "store",
     "memory": "memory",
     "audit": "vocabulary",
     "classes": "vocabulary",
