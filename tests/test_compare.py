@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import viz
-from tests.tiny import PROSE, ask, plain_logprobs, plain_model, save_tiny
+from tests.tiny import PROSE, ask, plain_logprobs, plain_model, save_tiny, tiny_tokenizer
 
 
 def reference(trace, folder):
@@ -49,6 +49,42 @@ def test_different_tokenizers_are_aligned_by_bytes(tiny, sentencepiece):
     for trace, summary in ((comparison.a, comparison.summary.a), (comparison.b, comparison.summary.b)):
         bits = sum(token.surprisal for token in trace.tokens)
         assert summary.bits_per_byte == pytest.approx(bits / len(text.encode()))
+
+
+def test_the_verdict_is_the_difference_in_bits(tiny, tmp_path):
+    other = viz.load(save_tiny(tmp_path, seed=1))
+    bits_a, bits_b = (sum(token.surprisal for token in model.score(PROSE).tokens[1:]) for model in (tiny, other))
+    winner, loser = ("A", "B") if bits_a < bits_b else ("B", "A")
+    comparison = viz.compare(PROSE, tiny, other)
+    assert comparison.verdict == f"{winner} predicts this text better, by {abs(bits_a - bits_b):.1f} bits."
+    assert viz.compare(PROSE, other, tiny).verdict.startswith(loser)
+    assert comparison.notes == () and comparison.summary.a.perplexity
+    assert comparison.verdict in comparison.to_html() and "perplexity <b>" in comparison.to_html()
+    assert "equally well" in viz.compare(PROSE, tiny, viz.load(tiny.name)).verdict
+    assert "no verdict" in viz.compare("a", tiny, other).verdict
+
+
+def test_no_perplexities_stand_side_by_side_across_tokenizers(tiny, sentencepiece, command, tmp_path):
+    comparison = viz.compare("The ferry came in.", tiny, sentencepiece, bos=True)
+    assert comparison.summary.a.perplexity is comparison.summary.b.perplexity is None
+    assert comparison.to_dataframe("text").perplexity.isna().all()
+    assert "perplexity <b>" not in comparison.to_html()
+    viz.save(comparison, tmp_path / "a.json")
+    shown = command("view", tmp_path / "a.json").out
+    assert comparison.verdict in shown and "perplexity" not in shown
+
+
+def test_a_template_on_one_side_is_named_and_the_other_sides_space_counts(tiny, tmp_path):
+    base = viz.load(save_tiny(tmp_path, tokenizer=tiny_tokenizer(None)))
+    comparison = viz.compare("42", tiny, base, context=ask("How many?"))
+    assert (comparison.a.text, comparison.b.text) == ("42", " 42")
+    assert (
+        "Only A was given a chat template" in comparison.notes[0] and comparison.notes[0][:30] in comparison.to_html()
+    )
+    bits_a, bits_b = (sum(token.surprisal for token in side.tokens) for side in (comparison.a, comparison.b))
+    assert comparison.summary.difference == pytest.approx(bits_a - bits_b)
+    assert comparison.summary.b.bits_per_byte == pytest.approx(bits_b / 2)
+    assert viz.compare("42", tiny, base, context="How many?").notes == ()
 
 
 def test_both_sides_the_same(tiny):

@@ -1,7 +1,10 @@
 import csv
 import json
 import re
+from dataclasses import replace
+from functools import partial
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,10 +14,11 @@ from hypothesis import strategies as st
 import viz
 from tests.damage import damaged
 from tests.tiny import PROSE, VOCABULARY_SIZE, ask
+from viz.analysis.branching import branch_reply, continue_text
 from viz.core.conversation import Conversation, Turn
 from viz.core.words import WHITE_SPACE
 from viz.readers.saved import parse
-from viz.render.exports import export
+from viz.render.exports import export, file_name
 
 HOSTILE = '=1+1;@a\t-b\n+c "><img src=x onerror=f()> ${1} {{x}} </script> \x1b[2J café 🦩\r\n'
 TEXTS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=40)
@@ -103,6 +107,85 @@ def test_csv_opens_safely_in_a_spreadsheet(tiny, tmp_path):
         table = pd.read_csv(tmp_path / "a.csv")
         assert table.score[0] == -1.5
         assert list(table.logprob) == pytest.approx(list(viz.to_dataframe(traces, by).logprob))
+
+
+def test_csv_has_an_exact_copy_of_whatever_it_changed(tiny):
+    conditions = ["+animate", "-animate", "'plain", "a;=b\x1b", "plain"]
+    items = [viz.Item("-ing", {"condition": one, "list": "A", "model": "mine"}) for one in conditions]
+    rows = list(csv.DictReader(exported(tiny.score_many(items), "csv", "word").removeprefix("\ufeff").splitlines()))
+    assert rows[0]["condition"] == "'+animate"
+    assert [json.loads(row["condition_json"]) for row in rows] == conditions
+    assert json.loads(rows[0]["word_json"]) == "-ing" and "list_json" not in rows[0]
+    assert (rows[0]["model"], rows[0]["tokenhue_model"]) == ("mine", Path(tiny.name).name)
+
+
+@pytest.mark.parametrize("by", ["token", "word", "text"])
+def test_a_table_says_where_its_numbers_are_from_and_whether_they_are_whole(tiny, documents, by):
+    reply = tiny.generate("The", prefix=" ferry", max_tokens=2, temperature=0.5, seed=3)
+    row = reply.to_dataframe(by).iloc[0]
+    assert (row.model, row.revision, row.finish) == (Path(tiny.name).name, tiny.revision, "length")
+    assert {"temperature=0.5", "seed=3", "max_tokens=2"} <= set(row.options.split()) and "top_k" not in row.options
+    whole = documents["comparison"]
+    stopped = replace(whole, b=replace(whole.b, finish="cancelled"))
+    assert "cancelled" in set(stopped.to_dataframe(by).finish) and "the start of" in stopped.verdict
+
+
+def test_a_row_says_when_it_holds_only_an_excerpt(tiny):
+    assert list(viz.to_dataframe(tiny.score_many([PROSE, PROSE * 5]), "text").text_is_excerpt) == [False, True]
+
+
+def test_no_export_holds_a_model_folders_path(tiny, documents, command, copier):
+    parent = str(Path(tiny.name).parent)
+    failed = replace(documents["traces"][0], notes=(f"{tiny.name} has no token 400.",))
+    for document in (*documents.values(), [failed]):
+        for form in ("html", "json", "csv"):
+            assert parent not in exported(document, form)
+    for form in ("html", "json", "csv", "markdown", "terminal"):
+        report = command("audit", "--model", copier, "--top", 0, "--format", form).out
+        assert Path(copier).name in report and Path(copier).parent.name not in report
+    [opened] = parse(exported([failed], "json"), "saved")
+    assert tiny.produced(opened) and failed.model == tiny.name
+
+
+@pytest.mark.parametrize(
+    ("name", "public"),
+    [("org/model", "org/model"), ("~/runs/best/", "best"), ("../me/best", "best"), ("C:\\Users\\me\\a.gguf", "a.gguf")],
+)
+def test_a_models_name_in_an_export(name, public):
+    assert viz.Trace(model=name, finish="scored", tokens=()).to_dict()["model"] == public
+
+
+def test_an_export_without_its_context_opens_and_is_not_run_from_an_empty_prompt(tiny, documents):
+    reply = tiny.generate([{"role": "system", "content": "Secret."}, *ask("Hi")], max_tokens=3, seed=1)
+    for trace in (reply, tiny.score("is safe", "The secret")):
+        [opened] = parse("".join(export([trace], "json", with_context=False)), "saved")
+        assert (opened.context_ids, opened.tokens) == ((), trace.tokens)
+        for attempt in (
+            partial(tiny.inspect, opened, 2),
+            partial(continue_text, tiny, opened, 2, None, {}),
+            partial(branch_reply, tiny, opened, [], 2, None, 1, {}),
+        ):
+            with pytest.raises(viz.InputError, match="isn't recorded"):
+                attempt()
+    comparison = parse("".join(export(documents["comparison"], "json", with_context=False)), "saved")
+    assert comparison.a.context_ids == comparison.b.context_ids == ()
+    alone = tiny.score("The ferry", bos=True)
+    assert parse("".join(export([alone], "json", with_context=False)), "saved") == [alone]
+
+
+def test_a_message_that_was_edited_away_is_in_no_title_or_name():
+    conversation = Conversation(owner="")
+    for content in ("My password is hunter2", "Why is the sea salty?"):
+        conversation.add(Turn(parent=None, role="user", content=content))
+    assert "hunter2" not in exported(conversation, "html")
+    assert file_name(conversation, "html") == "why-is-the-sea-salty.html"
+
+
+def test_a_download_is_named_after_its_text(tiny, documents):
+    assert file_name([tiny.score(PROSE)], "csv", "word") == "the-harbour-was-quiet-when-the-ferry-by-word.csv"
+    assert file_name(tiny.score_many(["../हिन्दी: <b>", "b"]), "json") == "हिन्दी-b-and-1-more.json"
+    assert file_name([replace(tiny.score("?!"), finish="cancelled")], "html") == "tokenhue.partial.html"
+    assert file_name(documents["comparison"], "html") == "a-compared.html"
 
 
 @pytest.mark.real

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import accumulate
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _RESYNC_CHARACTERS = 200
+_TIE_BITS = 0.05  # less would be written as 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +44,16 @@ class Stretch:
 
 @dataclass(frozen=True, slots=True)
 class ComparisonSummary:
-    """`a` and `b` cover only the text that both sides scored, so that their bits per byte can be compared."""
+    """`a` and `b` cover only the text that both sides scored, so that their bits per byte can be compared.
+
+    They have perplexities only where both sides scored the same tokens: otherwise those can point the other way.
+    """
 
     a: Summary
     b: Summary
     mean_kl: float | None
     top1_agreement: float | None
+    difference: float | None  # over that text, in bits; above 0 where B finds it likelier
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,9 +76,8 @@ class Comparison:
     def _stretch(self, a: range, b: range) -> Stretch:
         ours, theirs = self.a.tokens[a.start : a.stop], self.b.tokens[b.start : b.stop]
         kl = sum_if_known(self.kl[a.start : a.stop])
-        agreements = (
-            one.top[0].id == other.top[0].id for one, other in zip(ours, theirs, strict=False) if one.top and other.top
-        )
+        pairs = zip(reversed(ours), reversed(theirs), strict=False)  # from the end, as `kl` pairs them
+        agreements = (one.top[0].id == other.top[0].id for one, other in pairs if one.top and other.top)
         return Stretch(
             a=a,
             b=b,
@@ -85,28 +89,92 @@ class Comparison:
         )
 
     @cached_property
+    def _scored_by_both(self) -> list[Stretch]:
+        return [stretch for stretch in self.stretches if stretch.difference is not None]
+
+    @property
+    def has_same_tokens(self) -> bool:
+        """Whether one tokenizer cut the text alike on both sides, so that their figures for a token can be compared."""
+        is_one_model = (self.a.model, self.a.revision) == (self.b.model, self.b.revision)
+        is_cut_alike = all(len(stretch.a) == len(stretch.b) for stretch in self._scored_by_both)
+        return (bool(self.kl) or is_one_model) and is_cut_alike
+
+    @property
+    def is_partial(self) -> bool:
+        return self.a.is_partial or self.b.is_partial
+
+    @cached_property
     def summary(self) -> ComparisonSummary:
-        both = [stretch for stretch in self.stretches if stretch.difference is not None]
+        both = self._scored_by_both
+        tokens_a = [self.a.tokens[index] for stretch in both for index in stretch.a]
+        tokens_b = [self.b.tokens[index] for stretch in both for index in stretch.b]
+        size = min(_size(tokens_a), _size(tokens_b))
         divergences = [kl for kl in self.kl if kl is not None]
         agreements = [stretch.top1_agrees for stretch in both if stretch.top1_agrees is not None]
         return ComparisonSummary(
-            a=summarise([self.a.tokens[index] for stretch in both for index in stretch.a]),
-            b=summarise([self.b.tokens[index] for stretch in both for index in stretch.b]),
+            a=self._side_summary(tokens_a, size),
+            b=self._side_summary(tokens_b, size),
             mean_kl=fmean(divergences) if divergences else None,
             top1_agreement=fmean(agreements) if agreements else None,
+            difference=sum_if_known(stretch.difference for stretch in both),
         )
+
+    def _side_summary(self, tokens: Sequence[Token], size: int) -> Summary:
+        """Both sides divide by one `size`, so that a space which only one was given can't tip the result."""
+        summary = summarise(tokens)
+        if summary.bits_per_byte is not None and size:
+            summary = replace(summary, bits_per_byte=summary.bits_per_byte * (_size(tokens) / size))
+        return summary if self.has_same_tokens else replace(summary, perplexity=None, mean_step_perplexity=None)
+
+    @property
+    def verdict(self) -> str:
+        difference = self.summary.difference
+        subject = "the start of this text" if self.is_partial else "this text"
+        if difference is None:
+            return "There is no verdict: no part of this text was scored by both sides."
+        if abs(difference) < _TIE_BITS:
+            return f"A and B predict {subject} equally well, to within {_TIE_BITS} bits."
+        return f"{'B' if difference > 0 else 'A'} predicts {subject} better, by {abs(difference):,.1f} bits."
+
+    @property
+    def covers_both_sides(self) -> bool:
+        """Whether every token that one side scored is in the comparison."""
+        sides = ((self.a, self.summary.a), (self.b, self.summary.b))
+        return all(trace.summary.tokens - trace.summary.unscored == shared.tokens for trace, shared in sides)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the verdict should know. Each side has notes of its own too."""
+        notes = []
+        if self.is_partial:
+            notes.append("This is only the start of the text, and so are these figures.")
+        elif not self.covers_both_sides:
+            notes.append("These figures cover only what both sides scored.")
+        templated = [name for name, side in (("A", self.a), ("B", self.b)) if side.scoring.get("context") == "template"]
+        if len(templated) == 1:
+            notes.append(
+                f"Only {templated[0]} was given a chat template, so the two sides didn't see the same prompt. "
+                "For the same one, give the context raw."
+            )
+        if self._scored_by_both and not self.has_same_tokens:
+            notes.append("The two sides' tokens differ, so their perplexities can't be compared, and are left out.")
+        return tuple(notes)
 
     def biggest_differences(self, count: int = 10) -> list[Stretch]:
         differing = (stretch for stretch in self.stretches if stretch.difference)
         return sorted(differing, key=lambda stretch: -abs(stretch.difference or 0))[:count]
 
     def to_dict(self) -> dict[str, Any]:
-        sides = {"a": self.a.to_dict(), "b": self.b.to_dict()}
-        return (
-            {"version": FORMAT_VERSION, "kind": "comparison", "summary": asdict(self.summary)}
-            | sides
-            | {"kl": list(self.kl)}
-        )
+        return {
+            "version": FORMAT_VERSION,
+            "kind": "comparison",
+            "verdict": self.verdict,
+            "notes": list(self.notes),
+            "summary": asdict(self.summary),
+            "a": self.a.to_dict(),
+            "b": self.b.to_dict(),
+            "kl": list(self.kl),
+        }
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> "Comparison":
@@ -133,7 +201,11 @@ class Comparison:
         return to_cell(self)
 
     def __repr__(self) -> str:
-        return f"Comparison({self.a.text[:60]!r}, a={self.a.model!r}, b={self.b.model!r})"
+        return f"Comparison({self.a.text[:60]!r}, a={self.a.model!r}, b={self.b.model!r}, verdict={self.verdict!r})"
+
+
+def _size(tokens: Sequence[Token]) -> int:
+    return sum(len(token.text.encode()) for token in tokens)
 
 
 def _token_ends(tokens: Sequence[Token]) -> dict[int, int]:
@@ -145,6 +217,10 @@ def _token_ends(tokens: Sequence[Token]) -> dict[int, int]:
 def _same_places(a: str, b: str) -> Iterator[tuple[int, int]]:
     """Pairs of offsets that are one place. The texts differ only where a tokenizer dropped or changed something."""
     i = j = 0
+    if a.startswith(" ") != b.startswith(
+        " "
+    ):  # one side was joined to its context: the space is part of its first word
+        i, j = (1, 0) if a.startswith(" ") else (0, 1)
     while i < len(a) and j < len(b):
         if a[i] == b[j]:
             i, j = i + 1, j + 1

@@ -188,6 +188,11 @@ class Trace:
         return summarise(self.tokens)
 
     @property
+    def is_partial(self) -> bool:
+        """Whether its work was stopped, or failed."""
+        return self.finish in ("cancelled", "error")
+
+    @property
     def ids(self) -> list[int | None]:
         """One for each token; None where a server gave no id."""
         return [token.id for token in self.tokens]

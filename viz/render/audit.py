@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from viz.analysis.audit.report import UNDER_TRAINED, AuditedToken, Report
-from viz.render import formats, page
+from viz.render import formats, page, provenance
 from viz.render.assets import render
 from viz.render.audit_plots import plots
 from viz.render.spreadsheet import to_csv
@@ -138,7 +138,10 @@ def export(report: Report, form: str) -> Iterator[str]:
     if form == "json":
         yield json.dumps(report.to_dict(), allow_nan=False) + "\n"
     elif form == "csv":
-        rows = report.to_dict()["tokens"]
+        summary = report.summary
+        options = provenance.written({name: summary[name] for name in ("reference", "candidates", "tested")})
+        about = {"model": summary["model"], "revision": summary["revision"], "options": options}
+        rows = [token.to_dict() | about for token in report.tokens.values()]
         yield from to_csv(Table(list(rows[0]), iter(rows)))
     elif form == "terminal":
         yield from _for_terminal(_view(report))

@@ -42,8 +42,9 @@ def _side(comparison: Comparison, trace: Trace, remarks: Remarks, *, is_a: bool)
 
 
 def side_by_side(comparison: Comparison, keys: tuple[str, str] = ("", ""), *, remarks: Remarks = no_remarks) -> Markup:
-    sides = [
-        (name, trace, passage(trace, key, spans=_side(comparison, trace, remarks, is_a=name == "A")))
-        for name, trace, key in zip("AB", (comparison.a, comparison.b), keys, strict=True)
-    ]
+    has_perplexity = comparison.has_same_tokens and comparison.covers_both_sides  # or it could belie the verdict
+    sides = []
+    for name, trace, key in zip("AB", (comparison.a, comparison.b), keys, strict=True):
+        spans = _side(comparison, trace, remarks, is_a=name == "A")
+        sides.append((name, trace, passage(trace, key, spans=spans, has_perplexity=has_perplexity)))
     return render("comparison.html", comparison=comparison, sides=sides, visible=formats.visible)

@@ -1,7 +1,10 @@
 """Results in the forms that leave Tokenhue: a page, a notebook cell, JSON, CSV and a data frame."""
 
 import json
-from collections.abc import Iterable, Iterator
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +15,9 @@ from viz.analysis.audit.results import remarks_for
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError
+from viz.core.model_names import public_name
 from viz.core.trace import Trace
+from viz.core.words import word_notes
 from viz.disk import write_text
 from viz.readers.saved import Document
 from viz.render import page
@@ -26,16 +31,52 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMATS = {".html": "html", ".htm": "html", ".json": "json", ".jsonl": "json", ".csv": "csv"}
+_NAME_LENGTH = 40  # characters
+_CONTEXT_LEFT_OUT = "What the model saw before this was left out of the export."
 
 
-def export(document: Document, form: str, by: str = "token", *, space_correction: bool = False) -> Iterator[str]:
+def export(
+    document: Document, form: str, by: str = "token", *, space_correction: bool = False, with_context: bool = True
+) -> Iterator[str]:
+    """Only JSON holds what the model saw before a trace, such as a system prompt and earlier turns.
+
+    Without `with_context` it doesn't, unless it is a whole conversation, which is made of those turns.
+    """
     if form == "csv":
         yield from to_csv(table(document, by, space_correction=space_correction))
     elif form == "html":
         yield to_html(document)
     else:
+        if not with_context and not isinstance(document, Conversation):
+            document = _with_traces(document, _without_context)
         for part in document if isinstance(document, list) else [document]:
             yield json.dumps(part.to_dict(), allow_nan=False) + "\n"
+
+
+def file_name(document: Document, form: str, by: str = "token") -> str:
+    """For a download, such as why-is-the-sea-salty.html or the-old-man-by-word.csv."""
+    traces = traces_in(document)
+    subject = document.title if isinstance(document, Conversation) else next((t.text for t in traces if t.text), "")
+    # Letters, their marks and digits, in any script.
+    plain = "".join(one if unicodedata.category(one)[0] in "LMN" else " " for one in subject[:_NAME_LENGTH].lower())
+    words = plain.split()
+    if len(subject) > _NAME_LENGTH and len(words) > 1:
+        words.pop()  # it may be half a word
+    words = words or ["tokenhue"]
+    if isinstance(document, Comparison):
+        words.append("compared")
+    elif isinstance(document, list) and len(traces) > 1:
+        words.append(f"and-{len(traces) - 1}-more")
+    if form == "csv":
+        words.append(f"by-{by}")
+    is_partial = not isinstance(document, Conversation) and any(trace.is_partial for trace in traces)
+    return f"{'-'.join(words)}{'.partial' if is_partial else ''}.{form}"
+
+
+def traces_in(document: Document) -> list[Trace]:
+    if isinstance(document, Comparison):
+        return [document.a, document.b]
+    return document.traces() if isinstance(document, Conversation) else document
 
 
 def save(
@@ -44,12 +85,13 @@ def save(
     by: str = "token",
     *,
     space_correction: bool = False,
+    with_context: bool = True,
 ) -> None:
     """As HTML, JSON or CSV, by the file's ending."""
     form = FORMATS.get(Path(path).suffix.lower())
     if not form:
         raise InputError(f"The file's name must end in one of: {', '.join(FORMATS)}.")
-    write_text(path, export(_document(result), form, by, space_correction=space_correction))
+    write_text(path, export(_document(result), form, by, space_correction=space_correction, with_context=with_context))
 
 
 def to_dataframe(
@@ -58,7 +100,11 @@ def to_dataframe(
     """A row for each token, word or text, after each trace's labels."""
     from pandas import DataFrame  # takes half a second
 
-    found = table(_document(result), by, space_correction=space_correction)
+    document = _document(result)
+    found = table(document, by, space_correction=space_correction)
+    if by == "word":
+        for note in {note for trace in traces_in(document) for note in word_notes(trace)}:
+            warnings.warn(note, stacklevel=2)
     return DataFrame(list(found.rows), columns=found.columns)
 
 
@@ -79,15 +125,32 @@ def _document(result: Trace | Iterable[Trace] | Comparison | Conversation) -> Do
     return traces
 
 
+def _with_traces(document: Document, change: Callable[[Trace], Trace]) -> Document:
+    if isinstance(document, Comparison):
+        return replace(document, a=change(document.a), b=change(document.b))
+    if isinstance(document, Conversation):
+        turns = {
+            turn.id: replace(turn, trace=turn.trace and change(turn.trace)) for turn in list(document.turns.values())
+        }
+        return replace(document, turns=turns)
+    return list(map(change, document))
+
+
+def _without_context(trace: Trace) -> Trace:
+    if not trace.context_ids or trace.scoring.get("context") == "none":  # then it is at most a BOS token
+        return trace
+    return replace(trace, context_ids=(), notes=(*trace.notes, _CONTEXT_LEFT_OUT))
+
+
 def _title(document: Document) -> str:
     if isinstance(document, Conversation):
         return document.title
-    traces = [document.a, document.b] if isinstance(document, Comparison) else document
-    models = " and ".join(dict.fromkeys(trace.model for trace in traces))
+    models = " and ".join(dict.fromkeys(public_name(trace.model) for trace in traces_in(document)))
     return f"A comparison under {models}" if isinstance(document, Comparison) else models
 
 
 def _content(document: Document) -> Markup:
+    document = _with_traces(document, Trace.without_path)
     if isinstance(document, Comparison):
         return side_by_side(document, remarks=remarks_for)
     if isinstance(document, Conversation):

@@ -22,6 +22,7 @@ def passage(
     spans: Spans | None = None,
     tokens_per_second: float | None = None,
     brief: bool = False,
+    has_perplexity: bool = True,
     actions: Markup = _NOTHING,
     more: Markup = _NOTHING,
 ) -> Markup:
@@ -39,6 +40,7 @@ def passage(
         records=spans.records(),
         tokens_per_second=tokens_per_second,
         brief=brief,
+        has_perplexity=has_perplexity,
         actions=actions,
         more=more,
         has_flagged=spans.has_flagged,

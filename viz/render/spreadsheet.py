@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
+from functools import lru_cache
 
 from viz.render.formats import harmless
 from viz.render.tables import Table
@@ -18,22 +18,36 @@ _ROWS_AT_ONCE = 2000
 
 
 def to_csv(table: Table) -> Iterator[str]:
-    exact = ["text_json"] if "text" in table.columns else []
-    yield _BOM + _lines([list(map(_cell, table.columns + exact))])
-    while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
-        yield _lines(
-            [[_cell(row.get(name)) for name in table.columns] + [_exact(row["text"]) for _ in exact] for row in rows]
-        )
+    """`text`, and any other column in which a cell had to be changed, gets an exact copy as JSON."""
+    rows = [[row.get(name) for name in table.columns] for row in table.rows]
+    copied = [
+        place
+        for place, name in enumerate(table.columns)
+        if name == "text" or any(isinstance(row[place], str) and _safe(row[place]) != row[place] for row in rows)
+    ]
+    header = list(table.columns)
+    for place in copied:
+        name = f"{header[place]}_json"
+        while name in header:
+            name += "_json"
+        header.append(name)
+    yield _BOM + _lines([list(map(_cell, header))])
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        share = rows[start : start + _ROWS_AT_ONCE]
+        yield _lines([[*map(_cell, row), *(_exact(row[place]) for place in copied)] for row in share])
 
 
 def _cell(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    return value if _NUMBER.fullmatch(value) else _FORMULA.sub("'", harmless(value))
+    return _safe(value) if isinstance(value, str) else value
 
 
-def _exact(text: str) -> str:
-    return json.dumps(text).replace(";", "\\u003b")
+@lru_cache(maxsize=65536)
+def _safe(text: str) -> str:
+    return text if _NUMBER.fullmatch(text) else _FORMULA.sub("'", harmless(text))
+
+
+def _exact(value: object) -> str:
+    return json.dumps(value).replace(";", "\\u003b")
 
 
 def _lines(rows: list[list[object]]) -> str:

@@ -1,8 +1,8 @@
 """Results as rows: one for each token, each word or each text."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ from viz.core.errors import InputError
 from viz.core.trace import Token, Trace
 from viz.core.words import WHITE_SPACE, sum_if_known, word_ranges, words_of
 from viz.readers.saved import Document
-from viz.render import formats
+from viz.render import formats, provenance
 
 Row = dict[str, Any]
 UNITS = ("token", "word", "text")
@@ -40,6 +40,8 @@ _COMPARED = ["tokens_a", "tokens_b", "logprob_a", "logprob_b", "difference", "kl
 class Table:
     columns: list[str]
     rows: Iterator[Row]  # a row may leave a column out
+    # The columns that describe a whole text, and so repeat on its every row, by their usual names.
+    about: dict[str, str] = field(default_factory=dict)
 
 
 def table(document: Document, by: str = "token", *, space_correction: bool = False) -> Table:
@@ -48,7 +50,7 @@ def table(document: Document, by: str = "token", *, space_correction: bool = Fal
     if space_correction and (by != "word" or isinstance(document, Comparison)):
         raise InputError("The space correction applies to a text's words. Ask for a row a word.")
     if isinstance(document, Comparison):
-        return _comparison_table(document, by)
+        return _sides_table(document) if by == "text" else _stretches_table(document, by)
     traces = document.traces() if isinstance(document, Conversation) else document
     own = list(_COLUMNS[by])
     if by == "token":
@@ -58,18 +60,33 @@ def table(document: Document, by: str = "token", *, space_correction: bool = Fal
         own.append("entropy_is_lower_bound")
     carried = {name: name for trace in traces for name in trace.labels}
     for name in carried.keys() & {*own, "text_json"}:
-        while carried[name] == name or carried[name] in carried:
-            carried[name] = f"input_{carried[name]}"
+        carried[name] = _free_name(name, "input_", {name, *carried, *carried.values()})
+    described = [*provenance.COLUMNS, "text_is_excerpt"] if by == "text" else provenance.COLUMNS
+    about = {name: _free_name(name, "tokenhue_", carried.values()) for name in described}
 
     def rows(trace: Trace) -> Iterator[Row]:
-        labels = {carried[name]: value for name, value in trace.labels.items()}
+        facts = provenance.provenance(trace, space_correction=space_correction) | {
+            "text_is_excerpt": len(trace.text) > _EXCERPT
+        }
+        repeated: Row = {column: facts[name] for name, column in about.items()}
+        repeated |= {carried[name]: value for name, value in trace.labels.items()}
         if by == "text":
-            yield labels | _text_row(trace)
+            yield repeated | _text_row(trace)
             return
         parts = map(_token_row, trace.tokens) if by == "token" else _word_rows(trace, space_correction)
-        yield from ({**labels, "position": position, **row} for position, row in enumerate(parts, 1))
+        position = 0
+        for position, row in enumerate(parts, 1):
+            yield {**repeated, "position": position, **row}
+        if not position and trace.is_partial:  # or the table would look whole without it
+            yield repeated | {"text": ""}
 
-    return Table([*carried.values(), *own], chain.from_iterable(map(rows, traces)))
+    return Table([*carried.values(), *own, *about.values()], chain.from_iterable(map(rows, traces)), about)
+
+
+def _free_name(name: str, prefix: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name = prefix + name
+    return name
 
 
 def _likelihood(logprob: float | None) -> Row:
@@ -88,9 +105,8 @@ def _token_row(token: Token) -> Row:
 
 def _word_rows(trace: Trace, space_correction: bool) -> Iterator[Row]:
     for word in words_of(trace, space_correction=space_correction):
-        yield {"word": word.text.strip(WHITE_SPACE), "text": word.text, "tokens": word.tokens} | _likelihood(
-            word.logprob
-        )
+        row = {"word": word.text.strip(WHITE_SPACE), "text": word.text, "tokens": word.tokens}
+        yield row | _likelihood(word.logprob)
 
 
 def _text_row(trace: Trace) -> Row:
@@ -99,19 +115,28 @@ def _text_row(trace: Trace) -> Row:
     return asdict(trace.summary) | {"text": excerpt, "logprob": logprob}
 
 
-def _comparison_table(comparison: Comparison, by: str) -> Table:
-    if by == "text":
-        summary = comparison.summary
-        both = {"mean_kl": summary.mean_kl, "top1_agreement": summary.top1_agreement}
-        sides = (("A", comparison.a, summary.a), ("B", comparison.b, summary.b))
-        rows = ({"side": side, "model": trace.model} | asdict(own) | both for side, trace, own in sides)
-        return Table(["side", "model", "tokens", "perplexity", "bits_per_byte", *both], rows)
+def _sides_table(comparison: Comparison) -> Table:
+    summary = comparison.summary
+    both = {"mean_kl": summary.mean_kl, "top1_agreement": summary.top1_agreement, "difference": summary.difference}
+    sides = (("A", comparison.a, summary.a), ("B", comparison.b, summary.b))
+    rows = ({"side": side, **provenance.provenance(trace), **asdict(own), **both} for side, trace, own in sides)
+    columns = ["side", "model", "tokens", "perplexity", "bits_per_byte", *both, "finish", "revision", "options"]
+    return Table(columns, rows, {name: name for name in provenance.COLUMNS})
+
+
+def _stretches_table(comparison: Comparison, by: str) -> Table:
     stretches = comparison.stretches
     groups = ([stretch] for stretch in stretches)
+    own = ["position", "text", *_COMPARED]
     if by == "word":
         groups = (stretches[span.start : span.stop] for span in word_ranges([stretch.text for stretch in stretches]))
-    rows = ({"position": position} | _compared_row(group) for position, group in enumerate(groups, 1))
-    return Table(["position", *(["word"] if by == "word" else []), "text", *_COMPARED], rows)
+        own.insert(1, "word")
+    repeated: Row = {"finish": (comparison.b if comparison.b.is_partial else comparison.a).finish}
+    for side, trace in (("a", comparison.a), ("b", comparison.b)):
+        facts = provenance.provenance(trace)
+        repeated |= {f"{name}_{side}": facts[name] for name in ("model", "revision", "options")}
+    rows = ({"position": position, **_compared_row(group), **repeated} for position, group in enumerate(groups, 1))
+    return Table([*own, *repeated], rows, {name: name for name in repeated})
 
 
 def _compared_row(stretches: Sequence[Stretch]) -> Row:

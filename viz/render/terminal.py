@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
@@ -51,10 +51,10 @@ class Terminal:
             label = self.paint(formats.label(row), {"p": row.probability or 0}, "probability")
             numbers = f"logit {logit:>11}  {formats.percent(row.logprob):>9}  id {formats.cell(row.id):>6}"
             lines.append(f"{'>' if row.is_same_token(token) else ' '}{rank:>5}  {numbers}  {label}")
-        torn = token.step_perplexity
-        filled = min(round(3 * math.log2(torn or 1)), _BAR)  # full at 1,024
-        bar = self.paint("█" * filled + "·" * (_BAR - filled), {"x": torn or 1}, "perplexity")
-        lines.append(f"  perplexity {bar} {'≥' * token.entropy_is_lower_bound}{formats.number(torn, 4)}")
+        perplexity = token.step_perplexity
+        filled = min(round(3 * math.log2(perplexity or 1)), _BAR)  # full at 1,024
+        bar = self.paint("█" * filled + "·" * (_BAR - filled), {"x": perplexity or 1}, "perplexity")
+        lines.append(f"  perplexity {bar} {_at_least(token.entropy_is_lower_bound)}{formats.number(perplexity, 4)}")
         return "\n".join(lines) + "\n\n"
 
     def document(self, document: Document) -> Iterator[str]:
@@ -63,28 +63,34 @@ class Terminal:
             yield from self._comparison(document)
             return
         traces = document.traces() if isinstance(document, Conversation) else document
+        are_items = "item" in traces[0].labels
         for trace in traces:
-            heading = "  ".join(f"{name} {value}" for name, value in trace.labels.items())
-            if "item" not in trace.labels and heading:
+            if "item" in trace.labels:
+                yield self.tokens(trace.tokens) + "\n"
+                continue
+            if heading := "  ".join(f"{name} {value}" for name, value in trace.labels.items()):
                 yield formats.harmless(f"==> {heading} <==\n")
-            yield self.tokens(trace.tokens) + ("\n" if "item" in trace.labels else "\n\n")
-        yield "\n" * ("item" in traces[0].labels)
-        summaries = table(traces, "text")
-        unwanted = ("logprob",) if "item" in traces[0].labels else ("logprob", "text")
-        yield from columns(Table([name for name in summaries.columns if name not in unwanted], summaries.rows))
+            yield self.tokens(trace.tokens) + "\n\n"
+        if are_items:
+            yield "\n"
+        yield from captioned_columns(table(traces, "text"), without=["logprob"] if are_items else ["logprob", "text"])
 
     def _comparison(self, comparison: Comparison) -> Iterator[str]:
         for stretch in comparison.stretches:
-            yield self.paint(
-                stretch.text, {} if stretch.difference is None else {"d": stretch.difference}, "difference"
-            )
+            measures = {} if stretch.difference is None else {"d": stretch.difference}
+            yield self.paint(stretch.text, measures, "difference")
         if self._system:
             legend = SCALES["difference"].legend
             yield "\n\n" + " ".join(
                 self.paint(f" {name} ", measures, "difference") for name, measures in legend.items()
             )
-        yield "\n\n"
-        yield from columns(table(comparison, "text"))
+        yield f"\n\n{comparison.verdict}\n"
+        yield from (f"{note}\n" for note in comparison.notes)
+        yield "\n"
+        unknown = ["perplexity"] if not comparison.has_same_tokens else []
+        if comparison.summary.mean_kl is None:
+            unknown += ["mean_kl", "top1_agreement"]
+        yield from captioned_columns(table(comparison, "text"), without=["difference", *unknown])
         yield "\nBiggest differences, in bits (+ is likelier in B):\n"
         biggest = (
             {"token": stretch.a.start + 1, "text": stretch.text, "difference": stretch.difference, "kl": stretch.kl}
@@ -100,19 +106,42 @@ def _codes(colour: Colour, system: ColorSystem) -> tuple[str, str]:
     return before, after
 
 
+def _at_least(is_lower_bound: bool) -> str:
+    return "≥" if is_lower_bound else ""
+
+
 def summary_line(trace: Trace, tokens_per_second: float | None) -> str:
     summary = trace.summary
+    count = "1 token" if summary.tokens == 1 else f"{summary.tokens} tokens"
+    step_perplexity = _at_least(summary.entropy_is_lower_bound) + formats.number(summary.mean_step_perplexity)
     parts = [
-        f"{summary.tokens} token{'s' * (summary.tokens != 1)}"
-        + f" ({summary.unscored} unscored)" * bool(summary.unscored),
+        f"{count} ({summary.unscored} unscored)" if summary.unscored else count,
         f"perplexity {formats.number(summary.perplexity)}",
-        f"mean step perplexity {'≥' * summary.entropy_is_lower_bound}{formats.number(summary.mean_step_perplexity)}",
-        tokens_per_second and f"{tokens_per_second:.1f} tokens/s",
-        f"seed {trace.sampling['seed']}",
-        trace.server and formats.PROBABILITIES[trace.probabilities],
-        formats.FINISHES[trace.finish],
+        f"mean step perplexity {step_perplexity}",
     ]
-    return ", ".join(part for part in parts if part)
+    if tokens_per_second:
+        parts.append(f"{tokens_per_second:.1f} tokens/s")
+    parts.append(f"seed {trace.sampling['seed']}")
+    if trace.server:
+        parts.append(formats.PROBABILITIES[trace.probabilities])
+    return ", ".join([*parts, formats.FINISHES[trace.finish]])
+
+
+def captioned_columns(found: Table, without: Collection[str] = ()) -> Iterator[str]:
+    """What would repeat on every row is said once, below. `finish` stays where a text didn't reach its end."""
+    rows, about = list(found.rows), found.about
+    hidden = {*without, *about.values()}
+    if any(row[about["finish"]] not in ("scored", "eos") for row in rows):
+        hidden.remove(about["finish"])
+    if "model" in about and len({row[about["model"]] for row in rows}) > 1:
+        hidden.remove(about["model"])
+    yield from columns(Table([name for name in found.columns if name not in hidden], iter(rows)))
+    sides = {"": "# "} if "model" in about else {"_a": "# A: ", "_b": "# B: "}
+    for suffix, opening in sides.items():
+        names = [about[f"model{suffix}"], about[f"options{suffix}"]]
+        for model, options in dict.fromkeys(tuple(row[name] for name in names) for row in rows):
+            if model:
+                yield formats.harmless(" ".join(f"{opening}{model} {options}".split())) + "\n"
 
 
 def columns(found: Table) -> Iterator[str]:
