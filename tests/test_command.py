@@ -3,12 +3,13 @@ import io
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import viz
-from benchmarks.client import TOKENHUE
 from tests.serving import modules_imported_by
+from tests.support.programs import TOKENHUE
 from tests.tiny import PROSE, ask, save_tiny
 
 
@@ -86,7 +87,7 @@ def test_a_bad_file_is_named_and_the_others_are_done(run, tiny, text_file, tmp_p
     rows = list(csv.DictReader(io.StringIO(result.out.removeprefix("\ufeff"))))
     assert [row["file"] for row in rows] == [str(text_file), "standard input"]
     assert float(rows[0]["perplexity"]) == pytest.approx(tiny.score(PROSE).summary.perplexity, 1e-4)
-    assert (result.code, len(result.err.splitlines())) == (1, 2)
+    assert (result.code, result.err.splitlines()[2:]) == (1, ["Partial: 2 of 4 files could be read."])
     assert "empty.txt is empty" in result.err and "gone.txt can't be read" in result.err
 
 
@@ -126,6 +127,27 @@ def test_compare_two_models_or_two_system_prompts(run, command, tiny, tiny_folde
         run("compare", text_file, *arguments, "--output", tmp_path / "out.json")
         assert viz.read(tmp_path / "out.json").summary.mean_kl == pytest.approx(expected.summary.mean_kl, 1e-4)
         assert f"{expected.summary.mean_kl:.3f}"[:-1] in command("view", tmp_path / "out.json").out
+
+
+def test_the_join_and_the_encoding_reach_every_command(run, tiny, tmp_path):
+    (tmp_path / "a.txt").write_bytes("Париж — столица Франции и её самый большой город.".encode("cp1251"))
+    guessed = run("score", tmp_path / "a.txt", "--context", "Он:", "--raw", "--format", "json")
+    assert json.loads(guessed.out)["text"].startswith(" Париж")
+    assert "Windows-1251" in guessed.err and "“Он:␣Париж" in guessed.err
+    given = [tmp_path / "a.txt", "--encoding", "cp1252", "--raw", "--exact-join", "--format", "json", "--context", "A:"]
+    assert json.loads(run("score", *given).out)["text"].startswith("Ïàðèæ")
+    assert json.loads(run("compare", *given, "--context", "B:").out)["b"]["text"].startswith("Ïàðèæ")
+    (tmp_path / "m.json").write_bytes(json.dumps(ask("Да"), ensure_ascii=False).encode("koi8-r"))
+    reply = run(
+        "generate", "--messages", tmp_path / "m.json", "--encoding", "koi8-r", "--max-tokens", 1, "--format", "json"
+    )
+    assert tuple(json.loads(reply.out)["context_ids"]) == tiny.generate(ask("Да"), max_tokens=1).context_ids
+
+
+def test_a_table_in_the_terminal_names_its_model_and_options(run, tiny):
+    lines = run("score", "--by", "word", "--bos", "--space-correction", stdin="The ferry").out.splitlines()
+    options = "arithmetic=float32 context=none bos=true context_tokens=1 space_correction=true"
+    assert lines[3:] == [f"# {Path(tiny.name).name} {options}"]
 
 
 def test_view_needs_no_torch_and_help_imports_little(tiny, tmp_path):

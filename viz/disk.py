@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
@@ -17,17 +17,54 @@ def data_folder() -> Path:
 
 def write_text(path: str | PathLike[str], parts: Iterable[str]) -> None:
     """A failure leaves the file as it was."""
-    with explaining_os_error(path, "written"), ExitStack() as cleanup:
-        draft = target = Path(path)
-        if target.is_file() or not target.exists():  # a device or a pipe can't be replaced
-            target = target.resolve()
-            draft = target.with_name(f".{os.urandom(8).hex()}.part")
-            cleanup.callback(draft.unlink, missing_ok=True)
-            draft.touch(target.stat().st_mode if target.exists() else 0o666)
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(parts)
-        if draft != target:
+    with explaining_os_error(path, "written"):
+        if not is_replaceable(Path(path)):
+            with Path(path).open("w", encoding="utf-8", newline="") as file:
+                file.writelines(parts)
+            return
+        target = Path(path).resolve()
+        with _draft_beside(target) as draft:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(parts)
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(target)
+
+
+def check_writable(path: Path) -> None:
+    """Tries what `write_text` will do, short of changing the file."""
+    with explaining_os_error(path, "written"):
+        if path.is_dir():
+            raise InputError(f"{path} can't be written: it is a folder. Give a file's name.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"{path} can't be written: it is read-only. Give another name.")
+        if is_replaceable(path):
+            with _draft_beside(path.resolve()):
+                pass
+
+
+def is_replaceable(path: Path) -> bool:
+    """A device or a pipe isn't."""
+    return path.is_file() or not path.exists()
+
+
+def partial_path(path: Path) -> Path:
+    """A free name beside `path`, with the same ending: words.partial.csv, then words.partial-2.csv."""
+    beside, number = path.with_stem(f"{path.stem}.partial"), 1
+    while beside.is_symlink() or beside.exists():
+        number += 1
+        beside = path.with_stem(f"{path.stem}.partial-{number}")
+    return beside
+
+
+@contextmanager
+def _draft_beside(target: Path) -> Iterator[Path]:
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
+    try:
+        draft.touch(target.stat().st_mode if target.exists() else 0o666)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

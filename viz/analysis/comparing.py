@@ -10,6 +10,7 @@ from viz.core.errors import InputError, TokenhueError
 from viz.core.prompt import Prompt
 from viz.core.reply import Work
 from viz.core.trace import shared_length
+from viz.readers.items import Item
 
 
 def compare(
@@ -45,7 +46,7 @@ def typed_contexts(models: Sequence[Model], typed: Sequence[tuple[str, str]], *,
 class Comparing:
     def __init__(
         self,
-        text: str,
+        text: str | Item,
         models: Sequence[Model],
         contexts: Sequence[Prompt | None],
         bos: bool,
@@ -118,7 +119,9 @@ def _left(side: Scoring) -> int:
     return len(side.ids[0]) - len(reply) + len(reply.steps or ())
 
 
-def _start(model: Model, text: str, context: Prompt | None, bos: bool, alternatives: int, exact_join: bool) -> Scoring:
+def _start(
+    model: Model, text: str | Item, context: Prompt | None, bos: bool, alternatives: int, exact_join: bool
+) -> Scoring:
     scoring = model.start_scoring([text], context, bos, alternatives=alternatives, exact_join=exact_join)
     if context:
         parts = [context] if isinstance(context, str) else context

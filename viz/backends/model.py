@@ -165,8 +165,9 @@ class Model(ABC):
                 checked = joined.context if isinstance(checked, str) else checked
         spaced = [Item(text, item.labels) for item, text in zip(items, joined.texts, strict=True)]
         scoring = self._start_scoring(spaced, checked, bos, settings)
-        for reply, notes in zip(scoring.replies, joined.notes, strict=True):
-            reply.metadata = replace(reply.metadata, scoring=options, notes=(*notes, *reply.metadata.notes))
+        for reply, item, join_notes in zip(scoring.replies, items, joined.notes, strict=True):
+            notes = (*item.notes, *join_notes, *reply.metadata.notes)
+            reply.metadata = replace(reply.metadata, scoring=options, notes=notes)
         return scoring
 
     def _kind_of(self, context: CheckedPrompt | None) -> str:

@@ -14,14 +14,16 @@ from viz.cli.generate import generate
 from viz.cli.messages import complain
 from viz.cli.score import score
 from viz.cli.serve import serve
+from viz.cli.stopping import stoppable
 from viz.cli.view import view
 from viz.core.errors import TokenhueError
 
 INTERRUPTED = 130
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (serve, generate, score, compare, view, audit):
-    cli.command()(command)
+cli.command()(serve)
+for command in (generate, score, compare, view, audit):
+    cli.command()(stoppable()(command))
 
 
 def _print_version(is_wanted: bool) -> None:

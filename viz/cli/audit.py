@@ -29,26 +29,27 @@ def audit(
 ) -> None:
     """Find the tokens that a model hardly saw in training. An interrupted audit resumes."""
     from viz.analysis.audit.report import NEEDS_WEIGHTS
-    from viz.cli.output import chosen_format, deliver
+    from viz.cli.destination import Destination
     from viz.render.audit import export
     from viz.render.exports import FORMATS
 
     if server:
         raise viz.ModelError(NEEDS_WEIGHTS)
-    chosen = chosen_format(form, output, FORMATS | {".md": "markdown"})
+    destination = Destination.checked(form, output, FORMATS | {".md": "markdown"})
     from viz.analysis.audit.indicators import parse_ids
-    from viz.analysis.audit.running import audit_vocabulary
+    from viz.analysis.audit.running import start_audit
 
+    ids = parse_ids(reference_ids) if reference_ids else None
     with progress() as report_progress:
-        report = audit_vocabulary(
-            model or options.DEFAULT_MODEL,
-            top=top,
-            reference_ids=parse_ids(reference_ids) if reference_ids else None,
-            progress=report_progress,
-            revision=revision,
-            device=device,
-            dtype=dtype,
-        )
-    deliver(export(report, chosen), output, for_people=chosen == "terminal")
-    if report.trusted is False and (output or chosen != "terminal"):
+        work = start_audit(model or options.DEFAULT_MODEL, top, ids, report_progress, revision, device, dtype)
+        try:
+            for _ in work.verify():
+                report_progress("verifying", work.share_done)
+        except BaseException:
+            if output:
+                extent = f"{work.share_done:.0%} of the candidates were tested, and the same command will go on"
+                destination.write_partial(export(work.report, destination.form), extent)
+            raise
+    destination.write(export(work.report, destination.form))
+    if work.report.trusted is False and (output or destination.form != "terminal"):
         tell("Note: the model can't repeat well-trained tokens either, so these verdicts can't be trusted.")

@@ -20,7 +20,9 @@ def compare(
     system: Annotated[
         list[str] | None, Option(help="A system prompt before it. Give it twice to compare two; '' is none.")
     ] = None,
+    encoding: options.Encoding = None,
     raw: options.Raw = False,
+    exact_join: options.ExactJoin = False,
     bos: options.Bos = False,
     alternatives: options.Alternatives = 5,
     server: options.Server = None,
@@ -36,20 +38,27 @@ def compare(
     """Score one text under two models, or after two contexts."""
     from viz.analysis.comparing import Comparing, typed_contexts
     from viz.cli.output import Output
+    from viz.readers.items import whole_item
 
     sources = list(zip(_pair("model", model), _pair("revision", revision), strict=True))
     prompts = list(zip(_pair("context", context), _pair("system", system), strict=True))
     if sources[0] == sources[1] and prompts[0] == prompts[1]:
         raise viz.InputError("Both sides are the same. Give --model, --context, --system or --revision twice.")
     target = Output.checked(form, output, by, inputs=[file])
-    text = options.read_input(file)
+    item = whole_item(options.open_input(file, encoding))
     loaded = {
         (name, commit): options.load_model(name or None, server, device, dtype, commit or None)
         for name, commit in dict.fromkeys(sources)
     }
     a, b = (loaded[source] for source in sources)
-    comparing = Comparing(text, (a, b), typed_contexts((a, b), prompts, raw=raw), bos, alternatives)
-    work_through(comparing.work, "comparing", lambda: comparing.share_done)
+    contexts = typed_contexts((a, b), prompts, raw=raw)
+    comparing = Comparing(item, (a, b), contexts, bos, alternatives, exact_join=exact_join)
+    try:
+        work_through(comparing.work, "comparing", lambda: comparing.share_done)
+    except BaseException:
+        comparing.work.close()
+        target.write_partial(comparing.result, f"{comparing.share_done:.0%} of the text was compared")
+        raise
     target.write(comparing.result)
 
 

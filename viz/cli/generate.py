@@ -1,6 +1,7 @@
 """`tokenhue generate`"""
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -26,6 +27,7 @@ def generate(
         str | None, Option(metavar="FILE", help="An OpenAI-style list of messages. PROMPT, if given, follows them.")
     ] = None,
     verbose: Annotated[bool, Option("--verbose", help="Print each step's top 10, and its perplexity.")] = False,
+    encoding: options.Encoding = None,
     model: options.ModelName = None,
     server: options.Server = None,
     device: options.Device = "auto",
@@ -45,59 +47,71 @@ def generate(
     if verbose:
         settings["alternatives"] = max(settings.get("alternatives", 0), _VERBOSE_ROWS)
     target = Output.checked(form, output, by, False, scale, safe_colours, [messages or ""])
-    request = _prompt(prompt, raw, system, messages)
+    request = _prompt(prompt, raw, system, messages, encoding)
     generation = options.load_model(model, server, device, dtype, revision).start(request, **settings)
     _run(generation, target, verbose)
 
 
-def _prompt(prompt: str | None, raw: bool, system: str | None, messages: str | None) -> str | list[dict[str, Any]]:
+def _prompt(
+    prompt: str | None, raw: bool, system: str | None, messages: str | None, encoding: str | None
+) -> str | list[dict[str, Any]]:
     from viz.core.prompt import parse_messages
 
     if raw and (system or messages):
         raise viz.InputError("--raw uses no chat template, so it can't go with --system or --messages.")
     if prompt == options.STANDARD_INPUT or (prompt is None and not messages and not sys.stdin.isatty()):
-        prompt = options.read_input(options.STANDARD_INPUT)
+        prompt = options.read_input(options.STANDARD_INPUT, encoding)
     if raw and prompt is not None:
         return prompt
-    turns = [message.model_dump() for message in parse_messages(options.read_input(messages))] if messages else []
+    given = parse_messages(options.read_input(messages, encoding)) if messages else []
+    turns = [message.model_dump() for message in given]
     if prompt:
         turns.append({"role": "user", "content": prompt})
     if not turns:
         raise viz.InputError("Give a prompt, or --messages FILE.")
     if system is not None:
-        turns[: turns[0]["role"] == "system"] = [{"role": "system", "content": system}]
+        if turns[0]["role"] == "system":
+            del turns[0]
+        turns.insert(0, {"role": "system", "content": system})
     return turns
 
 
 def _run(generation: "Generation", target: "Output", verbose: bool) -> None:
     """Whatever has come is written out, however the reply ends."""
-    from viz.cli.output import deliver, tell_notes
     from viz.render.terminal import summary_line
 
     reply, shown = generation.replies[0], 0
-    is_live = target.form == "terminal" and not (target.path or target.by)
+    is_live = target.is_for_the_screen
 
     def show_new() -> None:
         nonlocal shown
         first, shown = shown, len(reply.tokens)
         if verbose:
-            steps = [target.terminal.step(reply.tokens[index], index + 1) for index in range(first, shown)]
-            deliver(steps, None, for_people=True) if is_live else sys.stderr.writelines(steps)
+            write = target.destination.write if is_live else sys.stderr.writelines
+            write([target.terminal.step(reply.tokens[index], index + 1) for index in range(first, shown)])
         elif is_live:
-            deliver([target.terminal.tokens(reply.tokens, first)], None, for_people=True)
+            target.destination.write([target.terminal.tokens(reply.tokens, first)])
+
+    def end_live() -> None:
+        show_new()
+        if reply.tokens:
+            target.destination.write([target.terminal.tokens(reply.tokens) if verbose else "", "\n"])
 
     try:
         for _ in generation.work:
             show_new()
-    except viz.TokenhueError:
-        generation.cancel("error")
+    except BaseException as error:
+        generation.fail(error)
+        if is_live:
+            with suppress(OSError):  # the terminal may have closed
+                end_live()
+        else:
+            target.write_partial([reply.trace], f"the reply ends after {len(reply.tokens):,} tokens")
         raise
-    finally:
-        generation.cancel()
+    if is_live:
+        end_live()
+        target.tell_notes([reply.trace])
+    else:
         show_new()
-        if reply.tokens and is_live:
-            deliver([target.terminal.tokens(reply.tokens) if verbose else "", "\n"], None, for_people=True)
-            tell_notes([reply.trace])
-        elif reply.tokens:
-            target.write([reply.trace])
+        target.write([reply.trace])
     tell(summary_line(reply.trace, reply.tokens_per_second))

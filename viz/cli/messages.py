@@ -3,16 +3,21 @@
 import sys
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 _REDRAW_SECONDS, _LOG_SECONDS = 0.1, 10
 
 
+def _write(text: str) -> None:
+    with suppress(OSError):  # the terminal may have closed, and there may still be results to keep
+        print(text, end="", file=sys.stderr, flush=True)
+
+
 def tell(message: str) -> None:
     from viz.render.formats import harmless
 
-    print(" ".join(harmless(message).split()), file=sys.stderr)
+    _write(" ".join(harmless(message).split()) + "\n")
 
 
 def complain(message: str) -> None:
@@ -30,14 +35,14 @@ def progress() -> Iterator[Callable[[str, float | None], None]]:
         if time.monotonic() < due and (share is not None or not is_live):
             return
         line = f"{stage}…" if share is None else f"{stage}: {share:.0%}"
-        print(f"\r{line:<{len(shown)}}" if is_live else line, end="" if is_live else "\n", file=sys.stderr, flush=True)
+        _write(f"\r{line:<{len(shown)}}" if is_live else f"{line}\n")
         due, shown = time.monotonic() + (_REDRAW_SECONDS if is_live else _LOG_SECONDS), line
 
     try:
         yield report
     finally:
         if is_live:
-            print(f"\r{'':<{len(shown)}}\r", end="", file=sys.stderr, flush=True)
+            _write(f"\r{'':<{len(shown)}}\r")
 
 
 def work_through(work: Generator[None, None, Any], stage: str, share_done: Callable[[], float]) -> None:

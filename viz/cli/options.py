@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 import viz
-from viz.cli.messages import progress
+from viz.cli.messages import progress, tell
 
 if TYPE_CHECKING:
     from viz.backends.model import Model
+    from viz.readers.text import Source
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STANDARD_INPUT = "-"
@@ -27,6 +28,10 @@ Alternatives = Annotated[int, Option(min=1, max=20, help="How many of the likeli
 Bos = Annotated[bool, Option("--bos", help="Put a start-of-text token first, so that the first token is scored too.")]
 Context = Annotated[str, Option(help="A prompt that the text answers. The model sees it, and it isn't scored.")]
 Raw = Annotated[bool, Option("--raw", help="Give the prompt as it is, with no chat template.")]
+ExactJoin = Annotated[
+    bool, Option("--exact-join", help="Put no space between a plain context and the text, and move none.")
+]
+Encoding = Annotated[str | None, Option(help="Of the input, such as cp1251 or shift_jis.", show_default="detected")]
 
 Format = Annotated[
     Literal["terminal", "json", "csv", "html"] | None,
@@ -49,12 +54,20 @@ def load_model(name: str | None, server: str | None, device: str, dtype: str, re
         return viz.load(name, server=server, device=device, dtype=dtype, revision=revision, progress=report)
 
 
-def read_input(name: str, limit: int | None = None) -> str:
-    from viz.readers.text import MAX_TEXT_BYTES, decode, read_text
+def open_input(name: str, encoding: str | None, limit: int | None = None) -> "Source":
+    from viz.readers.text import MAX_TEXT_BYTES, Source
 
     limit = limit or MAX_TEXT_BYTES
     if name != STANDARD_INPUT:
-        return read_text(name, limit)
+        return Source.from_path(name, limit=limit, encoding=encoding)
     if sys.stdin.isatty():
         raise viz.InputError("Name a file, or pipe text in.")
-    return decode(sys.stdin.buffer.read(limit + 1), "Standard input", limit)
+    return Source(sys.stdin.buffer.read(limit + 1), "Standard input", limit, encoding)
+
+
+def read_input(name: str, encoding: str | None, limit: int | None = None) -> str:
+    """Its text. An encoding that had to be guessed is named at once."""
+    source = open_input(name, encoding, limit)
+    for note in source.notes:
+        tell(f"Note: {note}")
+    return source.text

@@ -16,10 +16,12 @@ def score(
     files: Annotated[list[str] | None, Argument(help="Text files. With none, or -, standard input.")] = None,
     lines: Annotated[bool, Option("--lines", help="Score each line on its own.")] = False,
     column: Annotated[
-        str | None, Option(help="Score each cell of this column of a CSV file. The others are carried through.")
+        str | None, Option(help="Score each cell of this column of a CSV, TSV, JSON Lines, Excel or Parquet table.")
     ] = None,
+    encoding: options.Encoding = None,
     context: options.Context = "",
     raw: options.Raw = False,
+    exact_join: options.ExactJoin = False,
     bos: options.Bos = False,
     alternatives: options.Alternatives = 5,
     model: options.ModelName = None,
@@ -41,31 +43,43 @@ def score(
         raise viz.InputError("Use --lines or --column, not both.")
     files = files or [options.STANDARD_INPUT]
     target = Output.checked(form, output, by, space_correction, scale, safe_colours, files)
-    readings = [_read(name, lines, column, is_one_of_many=len(files) > 1) for name in files]
-    if items := [item for reading in readings for item in reading]:
-        loaded = options.load_model(model, server, device, dtype, revision)
-        scoring = loaded.start_scoring(items, loaded.as_context(context, raw=raw), bos, alternatives=alternatives)
-        try:
-            work_through(scoring.work, "scoring", lambda: scoring.share_done)
-        finally:
-            if finished := [reply.trace for reply in scoring.replies if reply.finish]:
-                target.write(finished)
-    if not all(readings):
+    readings = [_read(name, lines, column, encoding, is_one_of_many=len(files) > 1) for name in files]
+    items = [item for reading in readings for item in reading]
+    if not items:
         raise Exit(1)
+    loaded = options.load_model(model, server, device, dtype, revision)
+    prompt = loaded.as_context(context, raw=raw)
+    scoring = loaded.start_scoring(items, prompt, bos, alternatives=alternatives, exact_join=exact_join)
+    target.check([scoring.replies[0].trace])
+    try:
+        work_through(scoring.work, "scoring", lambda: scoring.share_done)
+    except BaseException as error:
+        scoring.fail(error)
+        traces = scoring.traces
+        whole = sum(not trace.is_partial for trace in traces)
+        target.write_partial(traces, f"{whole:,} of {len(traces):,} texts were scored to their end")
+        raise
+    if all(readings):
+        target.write(scoring.traces)
+        return
+    target.write_partial(scoring.traces, f"{sum(map(bool, readings))} of {len(files)} files could be read")
+    target.tell_notes(scoring.traces)
+    raise Exit(1)
 
 
-def _read(name: str, lines: bool, column: str | None, *, is_one_of_many: bool) -> list["Item"]:
+def _read(name: str, lines: bool, column: str | None, encoding: str | None, *, is_one_of_many: bool) -> list["Item"]:
     """A file that can't be used is reported, and the others go ahead."""
-    from viz.readers.items import Item, parse_items
+    from viz.readers.items import Item, items_in, whole_item
     from viz.render.formats import harmless
 
     try:
-        text = options.read_input(name)
-        items = parse_items(text, name, column) if lines or column else [Item(text, {})]
+        source = options.open_input(name, encoding)
+        items = items_in(source, column) if lines or column else [whole_item(source)]
     except viz.InputError as error:
         complain(str(error))
         return []
     if not is_one_of_many:
         return items
     name = "standard input" if name == options.STANDARD_INPUT else harmless(name)
-    return [Item(item.text, {"input_file" if "file" in item.labels else "file": name} | item.labels) for item in items]
+    label = "input_file" if "file" in items[0].labels else "file"
+    return [Item(item.text, {label: name} | item.labels, item.notes) for item in items]

@@ -9,6 +9,7 @@ from viz.cli import options
 
 def view(
     file: Annotated[str, Argument(help="JSON or JSON Lines; - reads standard input.")] = options.STANDARD_INPUT,
+    encoding: options.Encoding = None,
     form: options.Format = None,
     output: options.OutputFile = None,
     by: options.By = None,
@@ -21,4 +22,4 @@ def view(
     from viz.readers.saved import MAX_SAVED_BYTES, parse
 
     target = Output.checked(form, output, by, space_correction, scale, safe_colours, [file])
-    target.write(parse(options.read_input(file, MAX_SAVED_BYTES), file))
+    target.write(parse(options.read_input(file, encoding, MAX_SAVED_BYTES), file))

@@ -142,7 +142,10 @@ class Generation:
             reply.close(finish)
 
     def fail(self, error: BaseException) -> None:
-        """End the work. Each unfinished reply keeps the cause, as its last note."""
+        """End the work. Each unfinished reply keeps the cause, as its last note. An interrupt only cancels them."""
+        if not isinstance(error, Exception):
+            self.cancel()
+            return
         note = f"{FAILURE_NOTE}{error if isinstance(error, TokenhueError) else first_line(error)}"
         for reply in self.replies:
             if not reply.finish:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from viz.backends.local.network import Network
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.windows import windows
+from viz.core.errors import naming_failure
 from viz.core.reply import Reply, Work
 from viz.core.sampling import Logits
 from viz.core.step import Step
@@ -35,7 +36,8 @@ class Scorer:
                     if own and not self.context:
                         reply.add(Token(id=own[0], text="", bytes=self.vocabulary.bytes_of(own[0]), origin="given"))
                 if batch[-1][1]:
-                    yield from self._score_batch(batch) if len(batch) > 1 else self._score_alone(*batch[0])
+                    with naming_failure(*(reply.metadata.labels for reply, _ in batch)):
+                        yield from self._score_batch(batch) if len(batch) > 1 else self._score_alone(*batch[0])
                 for reply, _ in batch:
                     reply.close("scored")
                 yield
@@ -75,13 +77,15 @@ class Scorer:
         rows = [(last + own + [0] * width)[:width] for _, own in batch]
         cache = yield from self.network.fork(shared, len(rows))
         for (reply, own), logits in zip(batch, self.network.feed(cache, rows, width), strict=True):
-            self._record(reply, own, logits)
+            with naming_failure(reply.metadata.labels):
+                self._record(reply, own, logits)
 
     def _record(self, reply: Reply, own: list[int], rows: Logits) -> None:
         for logits in rows:
             step = Step(logits, self.vocabulary)
             if len(reply) == len(own):
                 reply.metadata = replace(reply.metadata, final_space_logprob=step.space_logprob)
+                reply.close("scored")
                 return
             reply.add(step.record(own[len(reply)], "given", reply.settings.alternatives))
             if reply.steps is not None:

@@ -13,7 +13,7 @@ from viz.backends.model import CheckedPrompt, Scoring
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.model import Body, Exchange, plain_messages
 from viz.backends.windows import noting_windows, windows
-from viz.core.errors import InputError, ModelError, explaining_invalid
+from viz.core.errors import InputError, ModelError, explaining_invalid, naming_failure
 from viz.core.prompt import Message
 from viz.core.reply import Reply, Work
 from viz.core.settings import VLLM, Settings
@@ -81,8 +81,12 @@ class Vllm(ByIds):
             Reply(noting_windows(metadata, len(own), self._window), settings)
             for metadata, own in zip(all_metadata, ids, strict=True)
         ]
-        work = (None for text in zip(replies, items, ids, strict=True) for _ in self._score(*text))
-        return Scoring(replies, work, ids)
+        return Scoring(replies, self._score_each(replies, items, ids), ids)
+
+    def _score_each(self, replies: list[Reply], items: list[Item], ids: list[list[int]]) -> Work:
+        for reply, item, own in zip(replies, items, ids, strict=True):
+            with naming_failure(item.labels):
+                yield from self._score(reply, item, own)
 
     @property
     def _window(self) -> int | None:
