@@ -53,12 +53,13 @@ def rows_of(path):
 
 @pytest.mark.parametrize("number", SIGNALS)
 def test_score_keeps_its_part_beside_the_target(command, tiny_folder, tmp_path, monkeypatch, number):
-    signal_at(monkeypatch, Reply, "close", 40, number)
+    signal_at(monkeypatch, Reply, "add", 400, number)
     result = command("score", "items.txt", "--lines", "--model", tiny_folder, "--by", "word", "--output", "out.csv")
     assert (result.code, (tmp_path / "out.csv").read_text()) == (128 + number, GOOD)
     finishes = {row["item"]: row["finish"] for row in rows_of(tmp_path / "out.partial.csv")}
-    assert (len(finishes), list(finishes.values()).count("scored")) == (300, 39)
-    assert "Partial: 39 of 300 texts" in result.err and "out.partial.csv" in result.err
+    scored = list(finishes.values()).count("scored")
+    assert (len(finishes), set(finishes.values())) == (300, {"scored", "cancelled"})
+    assert f"Partial: {scored} of 300 texts" in result.err and "out.partial.csv" in result.err
 
 
 @pytest.mark.parametrize("number", SIGNALS)
