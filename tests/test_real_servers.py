@@ -2,12 +2,18 @@
 
 import json
 
+import httpx
+import numpy as np
 import pytest
 
 import viz
 from tests.support.servers import MODEL, llama_server, ollama
 from tests.tiny import PROSE, ask
 from viz.analysis.branching import branch_reply
+from viz.backends.remote.sampling import sampling_fields
+from viz.core.history import History
+from viz.core.sampling import Distribution
+from viz.core.settings import LLAMA_CPP, Settings
 
 pytestmark = pytest.mark.servers
 # Ollama's template leaves out the default system prompt, so one is given.
@@ -80,6 +86,60 @@ def test_the_sampler_settings_reach_the_server(model):
     assert ranks(temperature=0) == ranks(temperature=50, top_k=1) == {1}
     assert ranks(temperature=50) == {None}  # a default top-k or min-p would keep some in the top list
     assert ranks(temperature=0, repetition_penalty=50) != {1}
+    assert ranks(temperature=0, presence_penalty=50) != {1}
+    assert ranks(temperature=0, frequency_penalty=50) != {1}
+
+
+REPETITIVE = "Note: the cat sat on the mat.\nThen the cat sat on the sofa and the cat ran off, and the cat"
+
+
+@pytest.fixture(scope="module")
+def next_step(llama_cpp_url):
+    """Asks llama-server for the probability of every token after REPETITIVE."""
+
+    def probabilities(**fields):
+        body = {"prompt": REPETITIVE, "n_probs": 49152, "cache_prompt": False} | fields | {"n_predict": 1}
+        answer = httpx.post(f"{llama_cpp_url}/completion", json=body, timeout=60, trust_env=False).json()
+        (step,) = answer["completion_probabilities"]
+        found = np.zeros(49152)
+        for row in step.get("top_probs") or step["top_logprobs"]:
+            found[row["id"]] = row["prob"] if "prob" in row else np.exp(row["logprob"])
+        return found
+
+    return np.log(probabilities()).astype(np.float32), probabilities
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"logit_bias": {2643: -100, 436: 2.5}},
+        {"presence_penalty": 0.7},
+        {"frequency_penalty": 0.7},
+        {"dry_multiplier": 0.8},
+        {"dry_multiplier": 2, "dry_base": 1.2, "dry_allowed_length": 1, "dry_penalty_last_n": 12},
+        {"dry_multiplier": 0.8, "dry_sequence_breakers": []},
+        {"dry_multiplier": 0.8, "dry_sequence_breakers": ["and"]},
+        {"top_n_sigma": 1},
+        {"typical_p": 0.5},
+        {"xtc_probability": 1, "xtc_threshold": 0.02},
+        {"logit_bias": {436: -100}, "repetition_penalty": 1.2, "presence_penalty": 0.2, "frequency_penalty": 0.2}
+        | {"dry_multiplier": 0.5, "temperature": 1.3, "top_n_sigma": 2, "top_k": 60, "top_p": 0.9, "min_p": 0.01}
+        | {"typical_p": 0.9, "xtc_probability": 1, "xtc_threshold": 0.05},
+    ],
+    ids=lambda options: "+".join(options)[:50],
+)
+def test_each_stage_is_llama_cpps(next_step, smol, options):
+    """Both samplers get the server's logits. Only its repetition penalty needs their level too, not just their gaps."""
+    logprobs, servers_probabilities = next_step
+    settings, trace = Settings.checked(options), smol.generate(REPETITIVE, max_tokens=1)
+    logits = logprobs - logprobs.max() + trace.tokens[0].top[0].logit
+    history = History(trace.context_ids, len(trace.context_ids))  # llama.cpp's penalties count the prompt too
+    distribution = Distribution(logits, settings, history, smol.vocabulary.bytes_of)
+    ours = np.array([distribution.probability(token_id) for token_id in range(len(logits))])
+    theirs = servers_probabilities(post_sampling_probs=True, **sampling_fields(settings, LLAMA_CPP))
+    assert np.array_equal(ours > 0, theirs > 0)
+    np.testing.assert_allclose(ours, theirs, rtol=0.005)
+    assert np.abs(ours - np.exp(logprobs)).max() > 0.01
 
 
 def test_a_prompt_past_the_context_is_refused(model):
