@@ -27,6 +27,10 @@ LEGACY = {
 }
 
 
+def refusal(status, message="no", **headers):
+    return Answer({"error": {"message": message}}, status=status, headers={"Retry-After": "0"} | headers)
+
+
 @contextmanager
 def answering(*answers):
     """A model on an OpenAI-compatible server that gives these answers in turn, and that server."""

@@ -91,9 +91,13 @@ def test_every_setting_is_sent_and_what_is_lacking_is_explained():
 def test_sglang_gets_every_setting_and_its_numbers_are_named_as_tempered():
     listing = Answer({"data": [{"id": "served", "owned_by": "sglang"}]})
     with stand_in(lambda path, body: Answer(events=[HI, END]) if body else listing) as server:
-        trace = viz.load(server=server.url).generate(ask("Hello"), top_k=3)
+        trace = viz.load(server=server.url).generate(ask("Hello"), top_k=3, logit_bias={7: -100}, presence_penalty=1)
     assert (trace.text, trace.probabilities) == ("Hi", "tempered")
-    assert completions(server)[0].body.items() >= {"top_k": 3, "min_p": 0, "repetition_penalty": 1}.items()
+    sent = {"top_k": 3, "logit_bias": {"7": -100}, "presence_penalty": 1}
+    assert (
+        completions(server)[0].body.items()
+        >= (sent | {"frequency_penalty": 0, "min_p": 0, "repetition_penalty": 1}).items()
+    )
 
 
 def test_the_command_needs_no_torch():

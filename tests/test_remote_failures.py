@@ -1,6 +1,7 @@
 """Connections to a server: failures, the key, Stop, and visitors side by side."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
@@ -8,17 +9,14 @@ import pytest
 
 import viz
 from benchmarks.client import Client
-from tests.remote import DONE, END, HI, answering, completions
+from tests.remote import DONE, END, HI, answering, completions, refusal
 from tests.serving import serving_remote, wait_until
 from tests.support.stand_in import Answer, delta, openai, paced, stand_in
 from tests.tiny import ask
+from viz.backends.remote.address import Address
 
 KEY = "sk-very-secret"
 GOOD = Answer(events=[HI, END, DONE])
-
-
-def refusal(status, message="no", **headers):
-    return Answer({"error": {"message": message}}, status=status, headers={"Retry-After": "0"} | headers)
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +40,10 @@ def test_a_busy_server_is_tried_again():
 @pytest.mark.parametrize(
     ("answer", "tries", "message", "kept"),
     [
-        (refusal(401), 1, "needs a key.*TOKENHUE_API_KEY", ""),
+        (refusal(401, "Who are you"), 1, "needs a key.*Who are you.*TOKENHUE_API_KEY", ""),
+        (refusal(403, "Not in your region"), 1, r"refused the request \(status 403\): Not in your region", ""),
+        (Answer(events=[b"RBAC: access denied"], status=403), 1, "RBAC: access denied", ""),
+        (Answer(events=[b"<html><title>Blocked</title><p>..."], status=403), 1, r"403\): Blocked\. Check", ""),
         (refusal(500, "boom"), 3, r"failed \(status 500\): boom", ""),
         (refusal(429, **{"Retry-After": "600"}), 1, "Try again in 600 seconds", ""),
         (refusal(429, "insufficient_quota"), 1, "quota", ""),
@@ -84,6 +85,52 @@ def test_stop_closes_the_connection():
         stream.close()
         wait_until(lambda: completions(server)[0].was_dropped)
     assert stream.trace.finish == "cancelled"
+
+
+@pytest.mark.parametrize("start", [lambda model: model.start("a"), lambda model: model.start_scoring(["a", "b"])])
+def test_stop_interrupts_tokenising(start):
+    def endless():
+        while True:
+            yield b": working"
+            time.sleep(0.01)
+
+    def script(path, body):
+        if body is None:
+            return Answer({"data": [{"id": "served", "owned_by": "vllm"}]})
+        return Answer(events=endless()) if body["prompt"] == "a" else Answer({"tokens": [1]})
+
+    with stand_in(script) as server:
+        generation = start(viz.load(server=server.url))
+        while server.received[-1].body["prompt"] != "a":
+            next(generation.work)
+        generation.cancel()
+        wait_until(lambda: server.received[-1].was_dropped)
+    assert generation.traces[0].finish == "cancelled"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_proxy_is_not_used_for_this_computer(monkeypatch, host):
+    with stand_in(lambda path, body: refusal(502)) as proxy, answering(GOOD) as (_, server):
+        for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, proxy.url)
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        assert viz.load(server=f"http://{host}:{server.server_port}").generate(ask("Hello")).text == "Hi"
+    assert not proxy.received
+
+
+def test_which_addresses_are_this_computers():
+    hosts = {"0.0.0.0": True, "[::1]": True, "llm.localhost": True, "notlocalhost": False, "192.0.2.1": False}
+    assert {host: Address(f"http://{host}:8000").is_this_computer for host in hosts} == hosts
+
+
+def test_a_quoted_refusal_has_no_part_of_the_key_or_the_address(monkeypatch):
+    monkeypatch.setenv("TOKENHUE_API_KEY", KEY)
+    with (
+        answering(refusal(401, "Incorrect key: sk-v******cret at 127.0.0.1:80")) as (model, _),
+        pytest.raises(viz.ModelError, match=r"401\): Incorrect key: \[key\] at \[server\]\. Put"),
+    ):
+        model.generate("a")
 
 
 def test_openais_key_goes_only_to_the_host_it_is_for(monkeypatch):

@@ -1,6 +1,8 @@
 """Back ends run models and yield traces. None of them writes HTML."""
 
+from collections.abc import Mapping
 from os import PathLike, fspath
+from typing import Any
 
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError
@@ -10,6 +12,7 @@ def load(
     name: str | PathLike[str] | None = None,
     *,
     server: str | None = None,
+    extra_body: Mapping[str, Any] | None = None,
     device: str = "auto",
     dtype: str = "auto",
     revision: str | None = None,
@@ -23,7 +26,9 @@ def load(
             raise InputError("A server chooses its own device, dtype and revision. Leave those options out.")
         from viz.backends.remote.discovery import connect
 
-        return connect(fspath(name) if name else None, server)
+        return connect(fspath(name) if name else None, server, extra_body)
+    if extra_body is not None:
+        raise InputError("An extra body is added to the requests to a server. Name the server too.")
     if name is None:
         raise InputError("Name a model, by hub id or folder, or a server.")
     from viz.backends.local.loading import load_local  # brings in torch, which takes seconds

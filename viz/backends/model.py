@@ -34,7 +34,7 @@ ABILITIES = {
 
 @dataclass
 class Scoring(Generation):
-    """Texts being scored, with the ids that each will have."""
+    """Texts being scored, with the ids that each will have. A server's are empty until the work has tokenised them."""
 
     ids: list[list[int]]
 

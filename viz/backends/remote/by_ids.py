@@ -6,7 +6,8 @@ from dataclasses import replace
 from pydantic import AliasChoices, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
-from viz.backends.remote.model import Body, RemoteModel, Request, typed_token
+from viz.backends.remote.connection import Body, RefusedError
+from viz.backends.remote.model import RemoteModel, Request, is_alternative_without_id, typed_token
 from viz.core.errors import InputError
 from viz.core.prompt import Message, Prefix, check_text
 from viz.core.trace import Token
@@ -26,44 +27,55 @@ class Text(BaseModel):
 
 class ByIds(RemoteModel):
     @abstractmethod
-    def _encode(self, text: str, *, is_whole: bool) -> list[int]:
+    async def _encode(self, text: str, *, is_whole: bool) -> list[int]:
         """If `is_whole`, with the BOS token that the tokenizer adds to a prompt."""
 
     @abstractmethod
-    def _encode_chat(self, messages: list[Message]) -> list[int]: ...
+    async def _encode_chat(self, messages: list[Message]) -> list[int]: ...
 
     @abstractmethod
-    def _decode(self, ids: list[int]) -> str: ...
+    async def _decode(self, ids: list[int]) -> str: ...
 
     @abstractmethod
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]: ...
 
-    def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
-        return self._encode_continuation(token.text)
+    async def can_tokenize(self) -> bool:
+        """A gateway may pass on only the routes of OpenAI's API. A failure that may pass doesn't count."""
+        try:
+            await self._encode(_ANCHOR, is_whole=False)
+        except RefusedError as refusal:
+            return refusal.status in (408, 429, 500, 502, 503, 504)
+        except InputError:  # something else answered
+            return False
+        return True
 
-    def _encode_prompt(self, prompt: CheckedPrompt) -> list[int]:
+    async def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
+        return await self._encode_continuation(token.text)
+
+    async def _encode_prompt(self, prompt: CheckedPrompt) -> list[int]:
         if isinstance(prompt, tuple):
             return list(prompt)
-        return self._encode(prompt, is_whole=True) if isinstance(prompt, str) else self._encode_chat(prompt)
+        return await self._encode(prompt, is_whole=True) if isinstance(prompt, str) else await self._encode_chat(prompt)
 
-    def _encode_continuation(self, text: str) -> list[int]:
-        anchor, ids = self._encode(_ANCHOR, is_whole=False), self._encode(_ANCHOR + text, is_whole=False)
-        return ids[len(anchor) :] if ids[: len(anchor)] == anchor else self._encode(text, is_whole=False)
+    async def _encode_continuation(self, text: str) -> list[int]:
+        anchor, ids = await self._encode(_ANCHOR, is_whole=False), await self._encode(_ANCHOR + text, is_whole=False)
+        return ids[len(anchor) :] if ids[: len(anchor)] == anchor else await self._encode(text, is_whole=False)
 
-    def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
-        context = self._encode_prompt(prompt)
+    async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
+        context = await self._encode_prompt(prompt)
         ids, tokens, notes = list(context), [], set()
         for part in prefix:
-            if isinstance(part, Token) and part.id is None and part.origin == "forced" and part.logprob is not None:
-                new = self._id_of_alternative(ids, part)
+            if isinstance(part, Token) and is_alternative_without_id(part):
+                new = await self._id_of_alternative(ids, part)
                 tokens.append(replace(part, id=new[0]) if len(new) == 1 else part)
             elif isinstance(part, Token):
-                new = self._encode_continuation(part.text) if part.id is None else [part.id]
-                notes |= {_RETOKENISED} if part.id is None else set()
+                new = await self._encode_continuation(part.text) if part.id is None else [part.id]
+                if part.id is None:
+                    notes.add(_RETOKENISED)
                 tokens.append(part)
             elif isinstance(part, str | int):
-                new = self._encode_continuation(check_text(part)) if isinstance(part, str) else [part]
-                tokens += self._spell(ids, new)
+                new = await self._encode_continuation(check_text(part)) if isinstance(part, str) else [part]
+                tokens += await self._spell(ids, new)
             else:
                 raise InputError(f"A prefix holds token ids, text or recorded tokens, not {part!r:.40}.")
             ids += new
@@ -72,15 +84,15 @@ class ByIds(RemoteModel):
         room = self.context_length - len(ids) if self.context_length else None
         return Request(*self._completion(ids, alternatives), tokens, tuple(context), tuple(notes), room)
 
-    def _spell(self, history: list[int], ids: list[int]) -> list[Token]:
+    async def _spell(self, history: list[int], ids: list[int]) -> list[Token]:
         """Forced tokens, with no numbers. Each is decoded after those before, to keep spaces and characters whole."""
         if len(ids) > _MOST_SPELLED:
-            return [typed_token(self._decode(ids))]
+            return [typed_token(await self._decode(ids))]
         known, tokens = history[-8:], []
-        said = self._decode(known).rstrip("\ufffd")
+        said = (await self._decode(known)).rstrip("\ufffd")
         for token_id in ids:
             known = [*known, token_id]
-            text = self._decode(known).rstrip("\ufffd")[len(said) :]
+            text = (await self._decode(known)).rstrip("\ufffd")[len(said) :]
             tokens.append(Token(id=token_id, text=text, bytes=text.encode(errors="replace"), origin="forced"))
             said += text
         return tokens

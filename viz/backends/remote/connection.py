@@ -1,76 +1,74 @@
-"""HTTP to the one server that the operator named: its key, retries, stalls, and errors in plain words."""
+"""HTTP to the one server that the operator named: retries, stalls, and errors in plain words."""
 
 import asyncio
 import json
 import os
 import random
-import threading
+import re
 import time
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
-from functools import cache
-from ipaddress import ip_address
 from typing import Any
 
 import httpx
 
+from viz.backends.remote.address import Address
+from viz.backends.remote.tasks import Deliver
 from viz.core.errors import InputError, ModelError, first_line
 from viz.readers.responses.chunks import error_in
 
+Body = dict[str, Any]
 RETRIES = 2
 _FIRST_WAIT, _LONGEST_WAIT, _STALL_SECONDS = 0.5, 30, 120
-_OPENAI = "https://api.openai.com/v1"
+_LONGEST_READ, _LONGEST_QUOTE = 5000, 300  # characters of a server's message
 DONE = object()  # the mark at the end of a stream
+
+_MENDS = {
+    401: "Put a valid one in TOKENHUE_API_KEY, and start again.",
+    402: "Check the account's credit.",
+    403: "Check --model, and what the key in TOKENHUE_API_KEY is allowed to do.",
+    404: "Check --server and --model.",
+    429: "Check the account's quota.",
+}
+_LOGPROBS_MEND = (
+    "Choose a model that gives log-probabilities. "
+    """Some of OpenAI's do so only with --extra-body '{"reasoning_effort": "none"}'."""
+)
 
 
 class RefusedError(ModelError):
-    def __init__(self, message: str, status: int) -> None:
+    """The server answered, but not with what was asked for. `said` is its own message."""
+
+    def __init__(self, message: str, status: int, said: str = "") -> None:
         super().__init__(message)
         self.status = status
-
-
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """Requests run here because a task can be cancelled at any moment, which closes its connection."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True, name="tokenhue-http").start()
-    return loop
+        self.said = said
 
 
 class Connection:
-    """Routes start from the server's root; those of OpenAI's API, from `api`."""
-
-    def __init__(self, address: str) -> None:
-        url = _checked_url(address)
-        path = url.path.rstrip("/").removesuffix("/chat/completions")
-        self.api = f"{path.rpartition('/')[2]}/" if path.endswith("/v1") else "" if path else "v1/"
-        self.is_openai = url.host == httpx.URL(_OPENAI).host
-        self._key = _key_for(url)
+    def __init__(self, address: str, extra_body: Mapping[str, Any] | None = None) -> None:
+        self.address = Address(address)
+        self.extra_body = _checked_extra_body({} if extra_body is None else extra_body)
         self._stall_seconds = _stall_seconds()
         self._client = httpx.AsyncClient(
-            base_url=url.copy_with(path=path.removesuffix("/v1") + "/"),
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            base_url=self.address.root,
+            params=self.address.query,
+            headers=self.address.headers,
             timeout=httpx.Timeout(None, connect=10),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-            trust_env=not _is_loopback(url.host),  # a proxy can't reach this computer's own servers
+            trust_env=not self.address.is_this_computer,  # a proxy can't reach this computer's own servers
         )
 
-    def ask(self, route: str, body: dict[str, Any] | None = None) -> Any:
+    async def ask(self, route: str, body: Body | None = None) -> Any:
         """The answer to a POST or, with no body, a GET."""
         values: list[Any] = []
-        request = self.stream(route, body, values.append)
-        try:
-            request.result()
-        finally:
-            request.cancel()
+        await self.stream(route, body, values.append)
         return values[0] if values else None
 
-    def stream(self, route: str, body: dict[str, Any] | None, deliver: Callable[[Any], None]) -> Future[None]:
-        """Calls `deliver`, from another thread, with each JSON value of the answer."""
-        return asyncio.run_coroutine_threadsafe(self._request(route, body, deliver), _loop())
-
-    async def _request(self, route: str, body: dict[str, Any] | None, deliver: Callable[[Any], None]) -> None:
+    async def stream(self, route: str, body: Body | None, deliver: Deliver) -> None:
+        """Calls `deliver` with each JSON value of the answer."""
+        if body is not None:
+            body = _merged(body, self.extra_body)
         try:
             for attempt in range(RETRIES + 1):
                 refusal = await self._attempt(route, body, deliver)
@@ -78,7 +76,7 @@ class Connection:
                     return
                 wait = _wait_before_retry(refusal, attempt)
                 if wait is None or wait > _LONGEST_WAIT or attempt == RETRIES:
-                    raise RefusedError(self._explain(refusal, wait), refusal.status_code)
+                    raise RefusedError(self._explain(refusal, wait), refusal.status_code, _message(refusal))
                 await asyncio.sleep(wait)
         except TimeoutError:
             raise ModelError(
@@ -95,9 +93,7 @@ class Connection:
                 f"The connection to the server broke ({self._quote(first_line(error))}). Check its log, and try again."
             ) from None
 
-    async def _attempt(
-        self, route: str, body: dict[str, Any] | None, deliver: Callable[[Any], None]
-    ) -> httpx.Response | None:
+    async def _attempt(self, route: str, body: Body | None, deliver: Deliver) -> httpx.Response | None:
         """Returns the response if it is a refusal."""
         method = "GET" if body is None else "POST"
         async with (
@@ -109,38 +105,41 @@ class Connection:
                 return answer
             async for value in _values(answer):
                 if message := error_in(value):
-                    raise ModelError(
-                        f"The server reported an error: {self._quote(message)}. Check its log, and try again."
+                    raise RefusedError(
+                        f"The server reported an error: {self._quote(message)}. Check its log, and try again.", 200
                     )
                 deliver(value)
-                stall.reschedule(_loop().time() + self._stall_seconds)
+                stall.reschedule(asyncio.get_running_loop().time() + self._stall_seconds)
         return None
 
     def _explain(self, refusal: httpx.Response, wait: float | None) -> str:
-        status = refusal.status_code
-        if status in (401, 403):  # the body may repeat a part of the key
-            cause = "refused the key" if self._key else "needs a key"
-            return f"The server {cause} (status {status}). Put a valid one in TOKENHUE_API_KEY, and start again."
-        try:
-            said = f": {self._quote(error_in(refusal.json()) or refusal.text)}"
-        except ValueError:
-            said = ""
-        if wait is not None:
-            mend = f"Try again in {wait:.0f} seconds." if wait > _LONGEST_WAIT else "Try again in a while."
-            return f"The server {'is busy' if status in (429, 503) else 'failed'} (status {status}){said}. {mend}"
-        mends = {
-            404: "Check --server and --model.",
-            402: "Check the account's credit.",
-            429: "Check the account's quota.",
-        }
         if refusal.is_redirect:
             return "The server redirects elsewhere, where the key isn't sent. Give --server the final address."
-        mend = mends.get(status, "Check the settings and the length of the prompt.")
-        return f"The server refused the request (status {status}){said}. {mend}"
+        status, said = refusal.status_code, self._quote(_message(refusal))
+        cause, mend = "refused the request", _MENDS.get(status, "Check the settings and the length of the prompt.")
+        if wait is not None:
+            cause = "is busy" if status in (429, 503) else "failed"
+            mend = f"Try again in {wait:.0f} seconds." if wait > _LONGEST_WAIT else "Try again in a while."
+        elif status == 401:
+            cause = "refused the key" if self.address.key else "needs a key"
+        elif re.search(r"\blogprobs\b", said, re.IGNORECASE) and "top_logprobs" not in said:
+            mend = _LOGPROBS_MEND
+        return f"The server {cause} (status {status}){': ' if said else ''}{said}. {mend}"
 
     def _quote(self, message: str) -> str:
-        hidden = message.replace(self._key, "[key]") if self._key else message
-        return " ".join(hidden.encode(errors="replace").decode().split())[:300].rstrip(".")
+        hidden = self.address.hide(message[:_LONGEST_READ].encode(errors="replace").decode())
+        return " ".join(hidden.split())[:_LONGEST_QUOTE].rstrip(".")
+
+
+def _message(refusal: httpx.Response) -> str:
+    """The server's own words. Of a web page, they are its title."""
+    try:
+        return error_in(refusal.json()) or refusal.text
+    except (ValueError, RecursionError):
+        if not refusal.text.lstrip().startswith("<"):
+            return refusal.text
+        title = re.search(r"<title>([^<]*)", refusal.text, re.IGNORECASE)
+        return title[1] if title else ""
 
 
 async def _values(answer: httpx.Response) -> AsyncIterator[Any]:
@@ -187,27 +186,25 @@ def _wait_before_retry(refusal: httpx.Response, attempt: int) -> float | None:
     return float(_FIRST_WAIT * 2**attempt * random.uniform(0.75, 1))
 
 
-def _checked_url(address: str) -> httpx.URL:
+def _checked_extra_body(extra_body: Mapping[str, Any]) -> Body:
     try:
-        url = httpx.URL(address)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise InputError("The server's address must look like http://localhost:8080.")
-    if url.userinfo or url.query:
-        raise InputError("The server's address can't hold a login or a query. Put the key in TOKENHUE_API_KEY.")
-    return url
+        copy: Body = json.loads(json.dumps({**extra_body}, allow_nan=False, ensure_ascii=False).encode())
+    except (TypeError, ValueError):
+        raise InputError('The extra body must be a JSON object, such as {"reasoning_effort": "none"}.') from None
+    return copy
 
 
-def _key_for(url: httpx.URL) -> str:
-    key = os.environ.get("TOKENHUE_API_KEY", "")
-    meant_for = httpx.URL(os.environ.get("OPENAI_BASE_URL") or _OPENAI)
-    if not key and (url.scheme, url.host, url.port) == (meant_for.scheme, meant_for.host, meant_for.port):
-        key = os.environ.get("OPENAI_API_KEY", "")
-    key = key.strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError("The API key holds a character that no key has. Copy it again.")
-    return key
+def _merged(body: Body, extra: Body) -> Body:
+    """Objects are merged, and null takes a field out."""
+    merged = dict(body)
+    for name, value in extra.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict) and isinstance(body.get(name), dict):
+            merged[name] = _merged(body[name], value)
+        else:
+            merged[name] = value
+    return merged
 
 
 def _stall_seconds() -> float:
@@ -215,10 +212,3 @@ def _stall_seconds() -> float:
         return float(os.environ.get("TOKENHUE_STALL_SECONDS") or _STALL_SECONDS)
     except ValueError:
         raise InputError("TOKENHUE_STALL_SECONDS must be a number.") from None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

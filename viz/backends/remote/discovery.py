@@ -1,14 +1,19 @@
 """Asks a server what kind it is, and which models it has."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from viz.backends.remote.compatible import OpenAICompatible, SGLang
+from viz.backends.model import run_to_end
+from viz.backends.remote.by_ids import ByIds
+from viz.backends.remote.compatible import BehindGateway, OpenAICompatible, OpenRouter, SGLang
 from viz.backends.remote.connection import Connection, RefusedError
 from viz.backends.remote.llama_cpp import LlamaCpp
 from viz.backends.remote.model import RemoteModel
 from viz.backends.remote.ollama import Ollama
+from viz.backends.remote.tasks import waiting_for
 from viz.backends.remote.vllm import Vllm
 from viz.core.errors import ModelError
 
@@ -19,50 +24,64 @@ class _Listed(BaseModel):
     id: str
     owned_by: str | None = None
     max_model_len: int | None = None
-
-
-class _Listing(BaseModel):
-    data: list[_Listed] | None
+    supported_parameters: list[str] | None = None  # OpenRouter's
 
 
 def model_names(address: str) -> list[str]:
-    return _names(_listing(Connection(address)))
+    return [entry.id for entry in run_to_end(waiting_for(_listing(Connection(address))))]
 
 
-def connect(name: str | None, address: str) -> RemoteModel:
+def connect(name: str | None, address: str, extra_body: Mapping[str, Any] | None = None) -> RemoteModel:
     """With no name, the first model in the server's list."""
-    connection = Connection(address)
-    listing = _listing(connection)
-    name = name or _names(listing)[0]
-    entry = next((entry for entry in listing if entry.id == name), listing[0] if listing else _Listed(id=name))
-    kind = _KINDS.get(entry.owned_by) or (Ollama if _is_ollama(connection) else OpenAICompatible)
-    model = kind(name, connection)
+    return run_to_end(waiting_for(_connect(name, Connection(address, extra_body))))
+
+
+async def _connect(name: str | None, connection: Connection) -> RemoteModel:
+    try:
+        listing = await _listing(connection)
+    except RefusedError:  # some servers keep no list, and some keys may not read it
+        if not name:
+            raise
+        listing = [_Listed(id=name)]
+    name = name or listing[0].id
+    entry = next((entry for entry in listing if entry.id == name), listing[0])
+    model = await _model(name, entry, connection)
     model.context_length = entry.max_model_len
-    if kind is LlamaCpp and entry.id != name and len(listing) == 1:
-        model.notes = (f"The server has only {entry.id}, which answers to any name.",)
+    if isinstance(model, LlamaCpp) and entry.id != name and len(listing) == 1:
+        model.notes += (f"The server has only {entry.id}, which answers to any name.",)
     return model
 
 
-def _listing(connection: Connection) -> list[_Listed]:
-    """Some servers keep no list."""
+async def _model(name: str, entry: _Listed, connection: Connection) -> RemoteModel:
+    if entry.owned_by in _KINDS:
+        model = _KINDS[entry.owned_by](name, connection)
+        if isinstance(model, ByIds) and not await model.can_tokenize():
+            return BehindGateway(name, connection, model.server)
+        return model
+    if connection.address.is_under("openrouter.ai") or (entry.supported_parameters and not entry.owned_by):
+        return OpenRouter(name, connection, entry.supported_parameters if entry.id == name else None)
+    return Ollama(name, connection) if await _is_ollama(connection) else OpenAICompatible(name, connection)
+
+
+async def _listing(connection: Connection) -> list[_Listed]:
+    """At least one model, or a refusal."""
+    if connection.address.deployment:
+        return [_Listed(id=connection.address.deployment)]
     try:
-        return _Listing.model_validate(connection.ask(f"{connection.api}models")).data or []
+        answer = await connection.ask(f"{connection.address.api}models")
     except RefusedError as refusal:
         if refusal.status not in (404, 405, 501):
             raise
-    except ValidationError:
-        pass
-    return []
+        answer = None
+    with suppress(ValidationError):
+        entries = answer.get("data") if isinstance(answer, dict) else answer  # Together's is a bare array
+        if listing := TypeAdapter(list[_Listed]).validate_python(entries):
+            return listing
+    raise RefusedError("The server lists no models. Check the address in --server, or name one with --model.", 200)
 
 
-def _names(listing: list[_Listed]) -> list[str]:
-    if not listing:
-        raise ModelError("The server lists no models. Check the address in --server, or name one with --model.")
-    return [entry.id for entry in listing]
-
-
-def _is_ollama(connection: Connection) -> bool:
-    with suppress(RefusedError):
-        answer = None if connection.is_openai else connection.ask("api/version")
+async def _is_ollama(connection: Connection) -> bool:
+    with suppress(ModelError):
+        answer = await connection.ask("api/version")
         return isinstance(answer, dict) and list(answer) == ["version"]
     return False

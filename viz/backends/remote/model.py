@@ -2,19 +2,19 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from queue import Empty, SimpleQueue
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
 from viz.backends.model import CheckedPrompt, Model
-from viz.backends.remote.connection import DONE, Connection
-from viz.backends.remote.sampling import sampling_fields, settings_of
+from viz.backends.remote.connection import DONE, Body, Connection
+from viz.backends.remote.sampling import field_names, sampling_fields, settings_of
+from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
 from viz.core.errors import InputError, ModelError, explaining_invalid
 from viz.core.prompt import Message, Prefix, check_text
 from viz.core.reply import Generation, Reply, Work
@@ -23,11 +23,8 @@ from viz.core.trace import Token
 from viz.readers.responses.assembly import Assembly
 from viz.readers.responses.chunks import chunks_in
 
-Body = dict[str, Any]
-WHOLE_CONTEXT = 2**17  # for a penalty's reach: -1 should say this, but it turns Ollama's off
 Shape = TypeVar("Shape")
 _CONTROL_TOKEN = re.compile(r"<\|\w+\|>|</s>|\[/?INST\]|<(start|end)_of_turn>")
-_TURN_SECONDS = 0.05  # how long a turn waits for the server, and so how long Stop takes
 
 
 @dataclass
@@ -40,6 +37,13 @@ class Request:
     room: int | None = None  # for new tokens, in the model's context
 
 
+@dataclass
+class Note:
+    """Delivered among a stream's values, for the reply's notes."""
+
+    text: str
+
+
 class RemoteModel(Model):
     server: str
     abilities: tuple[str, ...] = ()  # of `ABILITIES`
@@ -48,41 +52,59 @@ class RemoteModel(Model):
     def __init__(self, name: str, connection: Connection) -> None:
         self.name = name
         self.supports = frozenset((*self.abilities, *settings_of(self.server)))
-        self.notes: tuple[str, ...] = ()  # for every reply
+        self.notes = _notes_on_overrides(connection.extra_body, self.server)  # for every reply
         self._connection = connection
 
     @abstractmethod
-    def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request: ...
+    async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request: ...
 
     def _sampling(self, settings: Settings) -> Body:
         return sampling_fields(settings, self.server)
 
-    def _ask(self, route: str, body: Body, shape: type[Shape]) -> Shape:
-        answer: Any = self._connection.ask(route, {"model": self.name} | body)
+    def _body(self, request: Request, settings: Settings) -> Body:
+        return {"model": self.name, "stream": True} | request.body | self._sampling(settings)
+
+    async def _stream(self, request: Request, settings: Settings, deliver: Deliver) -> None:
+        await self._connection.stream(request.route, self._body(request, settings), deliver)
+
+    async def _ask(self, route: str, body: Body, shape: type[Shape]) -> Shape:
+        answer = await self._connection.ask(route, {"model": self.name} | body)
         with explaining_invalid(f"The server's answer at /{route} isn't what {self.server} gives"):
             return TypeAdapter(shape).validate_python(answer)
 
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation:
+        """Nothing is asked of the server until the work begins, so that Stop can interrupt all of it."""
         if prefix and "branch" not in self.supports:
             raise self.refusal("branch")
-        if "ids" not in self.supports and (
-            isinstance(prompt, tuple) or not all(isinstance(p, str | Token) for p in prefix)
-        ):
+        has_ids = isinstance(prompt, tuple) or not all(isinstance(part, str | Token) for part in prefix)
+        if has_ids and "ids" not in self.supports:
             raise self.refusal("ids")
-        request = self._request(prompt, prefix, settings[0].alternatives)
-        if request.room is not None and request.room < 1:
-            raise InputError(f"This is too long for the context of {self.name}. Shorten it, or start a new chat.")
-        notes = self.notes + request.notes
+        notes = self.notes
         found = isinstance(prompt, list) and _CONTROL_TOKEN.search(prompt[-1].content)
         if found and not self.keeps_control_tokens_as_text:
             notes += (f"The server may have read {found[0]} in the message as a control token, not as text.",)
-        replies = [self._new_reply(row, context_ids=request.context_ids, notes=notes) for row in settings]
+        context_ids = prompt if isinstance(prompt, tuple) else ()
+        replies = [self._new_reply(row, context_ids=context_ids, notes=notes) for row in settings]
+        kept = list(takewhile(lambda part: isinstance(part, Token) and not is_alternative_without_id(part), prefix))
         for reply in replies:
-            for token in request.prefix:
+            for token in kept:
+                assert isinstance(token, Token)
                 reply.keep(token)
-        return Generation(replies, self._run(request, replies))
+        return Generation(replies, self._run(prompt, prefix, len(kept), replies))
 
-    def _run(self, request: Request, replies: list[Reply]) -> Work:
+    def _run(self, prompt: CheckedPrompt, prefix: Prefix, already_kept: int, replies: list[Reply]) -> Work:
+        request = yield from waiting_for(self._request(prompt, prefix, replies[0].settings.alternatives))
+        if request.room is not None and request.room < 1:
+            raise InputError(f"This is too long for the context of {self.name}. Shorten it, or start a new chat.")
+        for reply in replies:
+            if not isinstance(prompt, tuple):
+                reply.metadata = replace(reply.metadata, context_ids=request.context_ids)
+            _add_notes(reply, *request.notes)
+            for token in request.prefix[already_kept:]:
+                reply.keep(token)
+        yield from self._draw(request, replies)
+
+    def _draw(self, request: Request, replies: list[Reply]) -> Work:
         wanted = replies[0].settings.max_tokens
         length = min(wanted, request.room or wanted)
         if not length:
@@ -90,12 +112,8 @@ class RemoteModel(Model):
                 reply.close("length")
             return
         assemblies = [Assembly(reply, reply.settings.alternatives) for reply in replies]
-        bodies = [
-            {"model": self.name, "stream": True, **request.body}
-            | self._sampling(replace(reply.settings, max_tokens=length))
-            for reply in replies
-        ]
-        with closing(Exchange(self._connection, request.route, bodies)) as exchange:
+        streams = (partial(self._stream, request, replace(reply.settings, max_tokens=length)) for reply in replies)
+        with closing(Exchange(streams)) as exchange:
             while not all(reply.finish for reply in replies):
                 for place, value in exchange.arrivals():
                     _take(assemblies[place], value, is_cramped=length < wanted)
@@ -105,8 +123,21 @@ class RemoteModel(Model):
         if any(len(assembly.reply) > len(request.prefix) and not assembly.has_entries for assembly in assemblies):
             raise ModelError(
                 "The server sent text but no log-probabilities, so there is nothing to colour. "
-                "Choose a model or a server that returns them (Ollama does from 0.12.11, except for cloud models)."
+                "Choose a model or a server that returns them. Ollama does from 0.12.11, except for cloud models; "
+                """mlx-lm does with --extra-body '{"stream": false}'."""
             )
+
+
+def _notes_on_overrides(extra_body: Body, server: str) -> tuple[str, ...]:
+    """The recorded settings would otherwise pass for those that were used."""
+    options = extra_body.get("options")  # where Ollama has them
+    given = extra_body | options if isinstance(options, dict) else extra_body
+    overridden = [field for field in field_names(server).values() if field in given]
+    return (f"The extra body overrides the settings for {', '.join(overridden)}.",) if overridden else ()
+
+
+def _add_notes(reply: Reply, *notes: str) -> None:
+    reply.metadata = replace(reply.metadata, notes=tuple(dict.fromkeys(reply.metadata.notes + notes)))
 
 
 def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
@@ -116,6 +147,8 @@ def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
         assembly.close("error")
         value.result()
         raise ModelError("The server closed the connection before the reply had ended. Check its log, and try again.")
+    if isinstance(value, Note):
+        _add_notes(assembly.reply, value.text)
     if value is DONE:
         assembly.close("eos")
     for chunk in chunks_in(value):
@@ -129,35 +162,9 @@ def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
         assembly.add(chunk)
 
 
-class Exchange:
-    """Requests in flight together. Each delivers its JSON values, and at last its own future."""
-
-    def __init__(self, connection: Connection, route: str, bodies: list[Body]) -> None:
-        self._arrived: SimpleQueue[tuple[int, Any]] = SimpleQueue()
-        self._requests = []
-        for place, body in enumerate(bodies):
-            deliver = partial(self._deliver, place)
-            self._requests.append(connection.stream(route, body, deliver))
-            self._requests[-1].add_done_callback(deliver)
-
-    def _deliver(self, place: int, value: Any) -> None:
-        self._arrived.put((place, value))
-
-    def arrivals(self) -> Generator[tuple[int, Any], None, None]:
-        """All that has come, after a short wait if nothing has."""
-        try:
-            yield self._arrived.get(timeout=_TURN_SECONDS)
-            while True:
-                yield self._arrived.get_nowait()
-        except Empty:
-            return
-
-    def cancel(self, place: int) -> None:
-        self._requests[place].cancel()
-
-    def close(self) -> None:
-        for request in self._requests:
-            request.cancel()
+def is_alternative_without_id(token: Token) -> bool:
+    """Whether it was chosen from a top list that gave only texts."""
+    return token.id is None and token.origin == "forced" and token.logprob is not None
 
 
 def plain_messages(messages: list[Message]) -> list[Body]:

@@ -3,7 +3,8 @@
 from pydantic import AliasPath, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
-from viz.backends.remote.model import WHOLE_CONTEXT, Body, RemoteModel, Request, plain_messages, typed_token
+from viz.backends.remote.connection import Body
+from viz.backends.remote.model import RemoteModel, Request, plain_messages, typed_token
 from viz.core.prompt import Prefix
 from viz.core.settings import OLLAMA, Settings
 from viz.core.trace import Token
@@ -20,7 +21,7 @@ class Ollama(RemoteModel):
     server = OLLAMA
     abilities = ("branch",)
 
-    def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
+    async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
         tokens = [part if isinstance(part, Token) else typed_token(str(part)) for part in prefix]
         start = b"".join(token.bytes for token in tokens).decode(errors="replace")
         body: Body = {"logprobs": True, "top_logprobs": alternatives} | _NO_CUTS
@@ -30,10 +31,10 @@ class Ollama(RemoteModel):
                 return Request("api/chat", body | chat, tokens)
             # Many templates close a last assistant message and open a new one, so the prompt is put together here.
             render_only = {"_debug_render_only": True, "stream": False, "options": {"num_predict": 1}}
-            text = self._ask("api/chat", chat | render_only | _NO_CUTS, _Rendered).prompt + start
+            text = (await self._ask("api/chat", chat | render_only | _NO_CUTS, _Rendered)).prompt + start
         else:
             text = f"{prompt}{start}"
         return Request("api/generate", body | {"prompt": text, "raw": True}, tokens, notes=(_BY_TEXT,) if start else ())
 
     def _sampling(self, settings: Settings) -> Body:
-        return {"options": super()._sampling(settings) | {"repeat_last_n": WHOLE_CONTEXT}}
+        return {"options": super()._sampling(settings)}

@@ -1,17 +1,15 @@
 """vLLM, the one server that also scores a text."""
 
-from collections.abc import Generator
-from concurrent.futures import Future
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from pydantic import BaseModel, Field
 
 from viz.backends.model import CheckedPrompt, Scoring
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
-from viz.backends.remote.model import Body, Exchange, plain_messages
+from viz.backends.remote.connection import Body
+from viz.backends.remote.model import plain_messages
+from viz.backends.remote.tasks import waiting_for
 from viz.backends.windows import noting_windows, windows
 from viz.core.errors import InputError, ModelError, explaining_invalid, naming_failure
 from viz.core.prompt import Message
@@ -44,26 +42,26 @@ class Vllm(ByIds):
     server = VLLM
     abilities = ("score", "branch", "ids")
 
-    def _encode(self, text: str, *, is_whole: bool) -> list[int]:
-        return self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, Tokens).tokens
+    async def _encode(self, text: str, *, is_whole: bool) -> list[int]:
+        return (await self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, Tokens)).tokens
 
-    def _encode_chat(self, messages: list[Message]) -> list[int]:
+    async def _encode_chat(self, messages: list[Message]) -> list[int]:
         body = {"messages": plain_messages(messages), "add_generation_prompt": True}
-        return self._ask("tokenize", body, Tokens).tokens
+        return (await self._ask("tokenize", body, Tokens)).tokens
 
-    def _decode(self, ids: list[int]) -> str:
-        return self._ask("detokenize", {"tokens": ids}, Text).text
+    async def _decode(self, ids: list[int]) -> str:
+        return (await self._ask("detokenize", {"tokens": ids}, Text)).text
 
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]:
         body = {"prompt": ids, "logprobs": alternatives, "return_token_ids": True, "skip_special_tokens": False}
-        return f"{self._connection.api}completions", body
+        return f"{self._connection.address.api}completions", body
 
-    def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
+    async def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
         """A top list has either texts or ids, so the step is asked for again, with ids."""
         route, body = self._completion(history, len(token.top))
-        answer = self._ask(route, body | {"max_tokens": 1, "return_tokens_as_token_ids": True}, dict)
+        answer = await self._ask(route, body | {"max_tokens": 1, "return_tokens_as_token_ids": True}, dict)
         rows = [row for chunk in chunks_in(answer) for entry in chunk.entries for row in read_entry(entry, None).listed]
-        by_text = self._encode_continuation(token.text) if token.text else []
+        by_text = await self._encode_continuation(token.text) if token.text else []
         gaps = {row.id: abs((row.logprob or 0) - (token.logprob or 0)) for row in rows if row.id is not None}
         close = [token_id for token_id, gap in gaps.items() if gap < _BATCH_NOISE]
         return [min(close, key=lambda token_id: ([token_id] != by_text, gaps[token_id]))] if close else by_text
@@ -71,22 +69,31 @@ class Vllm(ByIds):
     def _start_scoring(
         self, items: list[Item], context: CheckedPrompt | None, bos: bool, settings: Settings
     ) -> Scoring:
-        if bos and not self._encode("", is_whole=True):
-            raise InputError("This model's tokenizer adds no BOS token, and vLLM names none. Give it as a raw context.")
-        seen = self._encode_prompt(context or "")
-        encode = self._encode_continuation if context else partial(self._encode, is_whole=False)
-        ids = [encode(item.text) for item in items]
-        all_metadata = (self._metadata(context_ids=tuple(seen), labels=item.labels) for item in items)
-        replies = [
-            Reply(noting_windows(metadata, len(own), self._window), settings)
-            for metadata, own in zip(all_metadata, ids, strict=True)
-        ]
-        return Scoring(replies, self._score_each(replies, items, ids), ids)
+        replies = [Reply(self._metadata(labels=item.labels), settings) for item in items]
+        ids: list[list[int]] = [[] for _ in items]
+        return Scoring(replies, self._score_all(items, context, bos, replies, ids), ids)
 
-    def _score_each(self, replies: list[Reply], items: list[Item], ids: list[list[int]]) -> Work:
+    def _score_all(
+        self, items: list[Item], context: CheckedPrompt | None, bos: bool, replies: list[Reply], ids: list[list[int]]
+    ) -> Work:
+        seen, tokenised = yield from waiting_for(self._tokenise(items, context, bos))
+        ids[:] = tokenised
+        for reply, own in zip(replies, ids, strict=True):
+            reply.metadata = noting_windows(replace(reply.metadata, context_ids=seen), len(own), self._window)
+        yield
         for reply, item, own in zip(replies, items, ids, strict=True):
             with naming_failure(item.labels):
                 yield from self._score(reply, item, own)
+
+    async def _tokenise(
+        self, items: list[Item], context: CheckedPrompt | None, bos: bool
+    ) -> tuple[tuple[int, ...], list[list[int]]]:
+        """The context's ids, and each text's."""
+        if bos and not await self._encode("", is_whole=True):
+            raise InputError("This model's tokenizer adds no BOS token, and vLLM names none. Give it as a raw context.")
+        seen = await self._encode_prompt(context or "")
+        encode = self._encode_continuation if context else partial(self._encode, is_whole=False)
+        return tuple(seen), [await encode(item.text) for item in items]
 
     @property
     def _window(self) -> int | None:
@@ -99,30 +106,27 @@ class Vllm(ByIds):
             """The text is cut from the original, as a token decoded alone can lose a space or half a character."""
             nonlocal place
             found = item.text.find(token.text, place, place + len(token.text) + _FARTHEST_SKIP)
-            end = len(item.text) if len(reply) == len(own) - 1 else place if found < 0 else found + len(token.text)
+            end = place if found < 0 else found + len(token.text)
+            if len(reply) == len(own) - 1:
+                end = len(item.text)
             reply.add(replace(token, bytes=item.text[place:end].encode(), origin="given"))
             place = end
 
         if own and not reply.metadata.context_ids:
-            add(self._spell([], own[:1])[0])
+            (first,) = yield from waiting_for(self._spell([], own[:1]))
+            add(first)
         for window in windows(len(reply.metadata.context_ids) + len(reply), len(ids), self._window):
-            rows = yield from self._prompt_logprobs(ids[window.start : window.end], reply.settings.alternatives)
+            seen = ids[window.start : window.end]
+            rows = yield from waiting_for(self._prompt_logprobs(seen, reply.settings.alternatives))
             for position in range(window.first, window.end):
                 row = rows[position - window.start] if position - window.start < len(rows) else None
                 add(_scored_token(ids[position], row or {}, reply.settings.alternatives))
+            yield
         reply.close("scored")
 
-    def _prompt_logprobs(
-        self, ids: list[int], alternatives: int
-    ) -> Generator[None, None, list[dict[int, _Row] | None]]:
+    async def _prompt_logprobs(self, ids: list[int], alternatives: int) -> list[dict[int, _Row] | None]:
         body = {"model": self.name, "prompt": ids, "max_tokens": 1, "prompt_logprobs": alternatives}
-        answer: Any = None
-        with closing(Exchange(self._connection, f"{self._connection.api}completions", [body])) as exchange:
-            while answer is None:
-                answer = next((value for _, value in exchange.arrivals()), None)
-                yield
-        if isinstance(answer, Future):
-            answer.result()
+        answer = await self._connection.ask(f"{self._connection.address.api}completions", body)
         with explaining_invalid("The server gave no scores for the text"):
             return _Scores.model_validate(answer).choices[0].prompt_logprobs
 
