@@ -141,3 +141,10 @@ def test_a_bad_extra_body(extra_body):
 def test_an_extra_body_needs_a_server():
     with pytest.raises(viz.InputError, match="Name the server"):
         viz.load("org/model", extra_body={"a": 1})
+
+
+def test_the_command_takes_an_extra_body(command):
+    with stand_in(openai(reasoning_model)) as server:
+        arguments = ("generate", "Hello", "--server", server.url, "--extra-body")
+        assert command(*arguments, '{"reasoning_effort": "none"}').out == "Hi\n"
+        assert "takes a JSON object" in command(*arguments, "{reasoning_effort: none}").err

@@ -60,3 +60,20 @@ def test_reads_what_people_type(name, text, value):
 @given(st.lists(st.text("ab\\nt\n\r\t \u2028", min_size=1, max_size=6), max_size=4).map(tuple))
 def test_stop_strings_survive_being_written(strings):
     assert SETTINGS["stop"].parse(SETTINGS["stop"].write(strings)) == strings
+
+
+def test_the_command_has_every_setting(command, tiny_folder):
+    typed = ["--top-k", "7", "--strict-top-p", "--stop", r"\nQ", "--stop", "a\nb", "--dry-multiplier", "0.8"]
+    typed += ["--logit-bias", "1:-100", "--logit-bias", "2: 1.5, 3: 2", "--seed", "0", "--max-tokens", "1"]
+    result = command("generate", "Hi", "--raw", "--model", tiny_folder, "--format", "json", *typed)
+    assert Settings.checked(json.loads(result.out)["sampling"]).changed == {
+        "top_k": 7,
+        "strict_top_p": True,
+        "stop": ("\nQ", "a\nb"),
+        "dry_multiplier": 0.8,
+        "logit_bias": {1: -100, 2: 1.5, 3: 2},
+        "seed": 0,
+        "max_tokens": 1,
+    }
+    listed = command("generate", "--help").out
+    assert [name for name in SETTINGS if f"--{name.replace('_', '-')} " not in listed] == []

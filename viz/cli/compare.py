@@ -26,6 +26,7 @@ def compare(
     bos: options.Bos = False,
     alternatives: options.Alternatives = 5,
     server: options.Server = None,
+    extra_body: options.ExtraBody = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
     revision: Annotated[
@@ -47,7 +48,7 @@ def compare(
     target = Output.checked(form, output, by, inputs=[file])
     item = whole_item(options.open_input(file, encoding))
     loaded = {
-        (name, commit): options.load_model(name or None, server, device, dtype, commit or None)
+        (name, commit): options.load_model(name or None, server, extra_body, device, dtype, commit or None)
         for name, commit in dict.fromkeys(sources)
     }
     a, b = (loaded[source] for source in sources)

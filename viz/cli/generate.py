@@ -30,6 +30,7 @@ def generate(
     encoding: options.Encoding = None,
     model: options.ModelName = None,
     server: options.Server = None,
+    extra_body: options.ExtraBody = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
     revision: options.Revision = None,
@@ -48,7 +49,7 @@ def generate(
         settings["alternatives"] = max(settings.get("alternatives", 0), _VERBOSE_ROWS)
     target = Output.checked(form, output, by, False, scale, safe_colours, [messages or ""])
     request = _prompt(prompt, raw, system, messages, encoding)
-    generation = options.load_model(model, server, device, dtype, revision).start(request, **settings)
+    generation = options.load_model(model, server, extra_body, device, dtype, revision).start(request, **settings)
     _run(generation, target, verbose)
 
 

@@ -1,8 +1,10 @@
 """Options that several commands share, and what they stand for."""
 
+import json
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -19,6 +21,9 @@ STANDARD_INPUT = "-"
 ModelName = Annotated[str | None, Option("--model", help="A hub id or a folder.", show_default=DEFAULT_MODEL)]
 Server = Annotated[
     str | None, Option(metavar="URL", help="Use a model on llama.cpp, Ollama, vLLM or any OpenAI-compatible server.")
+]
+ExtraBody = Annotated[
+    str | None, Option(metavar="JSON", help="Fields to add to each request to the server. A null takes a field out.")
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 or mps.")]
 Dtype = Annotated[str, Option(help="The arithmetic: auto (float32 where it fits), float32, bfloat16 or float16.")]
@@ -48,10 +53,23 @@ Scale = Annotated[
 SafeColours = Annotated[bool, Option("--safe-colours", help="Use the colour-blind-safe palette in a terminal.")]
 
 
-def load_model(name: str | None, server: str | None, device: str, dtype: str, revision: str | None) -> "Model":
+def load_model(
+    name: str | None, server: str | None, extra_body: str | None, device: str, dtype: str, revision: str | None
+) -> "Model":
+    name, extra = name or (None if server else DEFAULT_MODEL), parse_extra_body(extra_body)
     with progress() as report:
-        name = name or (None if server else DEFAULT_MODEL)
-        return viz.load(name, server=server, device=device, dtype=dtype, revision=revision, progress=report)
+        return viz.load(
+            name, server=server, extra_body=extra, device=device, dtype=dtype, revision=revision, progress=report
+        )
+
+
+def parse_extra_body(text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(text), dict):
+            return fields
+    raise viz.InputError("""--extra-body takes a JSON object, such as '{"reasoning_effort": "none"}'.""")
 
 
 def open_input(name: str, encoding: str | None, limit: int | None = None) -> "Source":

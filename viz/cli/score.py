@@ -26,6 +26,7 @@ def score(
     alternatives: options.Alternatives = 5,
     model: options.ModelName = None,
     server: options.Server = None,
+    extra_body: options.ExtraBody = None,
     device: options.Device = "auto",
     dtype: options.Dtype = "auto",
     revision: options.Revision = None,
@@ -47,7 +48,7 @@ def score(
     items = [item for reading in readings for item in reading]
     if not items:
         raise Exit(1)
-    loaded = options.load_model(model, server, device, dtype, revision)
+    loaded = options.load_model(model, server, extra_body, device, dtype, revision)
     prompt = loaded.as_context(context, raw=raw)
     scoring = loaded.start_scoring(items, prompt, bos, alternatives=alternatives, exact_join=exact_join)
     target.check([scoring.replies[0].trace])
