@@ -135,13 +135,14 @@ def _min_p(state: State, weights: Logits) -> Mask:
 
 def _typical_p(state: State, weights: Logits) -> Mask:
     """Keeps the tokens whose surprisal is nearest to the entropy, until their sum reaches p."""
-    left = np.flatnonzero(weights > 0)
-    probabilities = weights[left] / weights.sum(dtype=np.float64)
+    ascending = np.sort(weights[weights > 0])
+    probabilities = ascending / ascending.sum(dtype=np.float64)
     surprisals = -np.log(probabilities)
-    distances = np.abs(surprisals - (probabilities * surprisals).sum())
-    order = np.argsort(distances)
-    last = np.searchsorted(np.cumsum(probabilities[order]), state.settings.typical_p - _SUM_SLACK)
-    return _mask(left[distances <= distances[order[last]]], len(weights))
+    # The distances fall and then rise, and a stable sort merges two such runs quickly.
+    order = np.argsort(np.abs(surprisals - (probabilities * surprisals).sum()), kind="stable")
+    count = np.searchsorted(np.cumsum(probabilities[order]), state.settings.typical_p - _SUM_SLACK) + 1
+    kept = ascending[order[:count]]
+    return (weights >= float(kept.min())) & (weights <= float(kept.max()))
 
 
 def _xtc(state: State, weights: Logits) -> Mask:
