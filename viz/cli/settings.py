@@ -2,14 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
 
 from viz.core.setting_values import Biases, Number, Strings, Switch, WholeNumber, unescape
 from viz.core.settings import SETTINGS, Setting
-
-_REPEATED = " It can be repeated."
 
 
 def with_setting_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -29,27 +28,27 @@ def read_settings(typed: dict[str, Any]) -> dict[str, Any]:
 
 def _value(setting: Setting, given: Any) -> Any:
     match setting.kind:
-        case Switch():
-            return given
         case Strings():
-            return setting.check([unescape(string) for string in given])
+            return setting.check([unescape(string) for string in given if string])  # '' alone stands for none
         case Biases():
             return setting.parse(",".join(given))
-    return setting.parse(given)
+    return setting.check(given)
 
 
 def _parameter(setting: Setting) -> inspect.Parameter:
-    """Numbers are taken as text, so that a bad one is refused in the same words as anywhere else."""
-    flag = "--" + setting.name.replace("_", "-")
     default = setting.write(setting.default).replace("\n", " ") or False
+    option = partial(Option, "--" + setting.name.replace("_", "-"), help=setting.help, show_default=default)
+    repeated = f"{setting.help} It can be repeated."
     annotation: Any
     match setting.kind:
         case Switch():
-            annotation = Annotated[bool | None, Option(flag, help=setting.help)]
-        case Number() | WholeNumber():
-            annotation = Annotated[str | None, Option(flag, metavar="N", help=setting.help, show_default=default)]
+            annotation = Annotated[bool | None, option(show_default=False)]
+        case Number():
+            annotation = Annotated[float | None, option()]
+        case WholeNumber():
+            annotation = Annotated[int | None, option()]
         case Biases():
-            annotation = Annotated[list[str] | None, Option(flag, metavar="ID:BIAS", help=setting.help + _REPEATED)]
+            annotation = Annotated[list[str] | None, option(metavar="ID:BIAS", help=repeated)]
         case _:
-            annotation = Annotated[list[str] | None, Option(flag, help=setting.help + _REPEATED, show_default=default)]
+            annotation = Annotated[list[str] | None, option(metavar="TEXT", help=repeated)]
     return inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
