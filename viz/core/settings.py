@@ -92,7 +92,7 @@ class Settings:
         1.0,
         "Repetition penalty",
         Number(0.01, 100),
-        "Divides the logit of each token that is in the prompt or the reply. 1 is off.",
+        "Makes each token that is in the prompt or the reply less likely. 1 is off.",
         slider=Slider(1, 2, 0.01),
         group="Penalties",
         servers=_OPEN_SERVERS,
