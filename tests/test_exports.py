@@ -168,7 +168,7 @@ def test_an_export_without_its_context_opens_and_is_not_run_from_an_empty_prompt
             with pytest.raises(viz.InputError, match="isn't recorded"):
                 attempt()
     comparison = parse("".join(export(documents["comparison"], "json", with_context=False)), "saved")
-    assert comparison.a.context_ids == comparison.b.context_ids == ()
+    assert comparison.a.context_ids == comparison.b.context_ids == () and comparison.a.labels == {}
     alone = tiny.score("The ferry", bos=True)
     assert parse("".join(export([alone], "json", with_context=False)), "saved") == [alone]
 

@@ -27,8 +27,9 @@ def compare(
     """`text` under two models, or after two contexts. With two models, B sees `context` unless it has its own."""
     if not all(isinstance(model, Model) for model in (a, b or a)):
         raise InputError("compare takes models, not names. Get each with viz.load(name).")
-    contexts = (context, context if b and context_b is None else context_b)
-    comparing = Comparing(text, (a, b or a), contexts, bos, alternatives, exact_join=exact_join)
+    if b and context_b is None:
+        context_b = context
+    comparing = Comparing(text, (a, b or a), (context, context_b), bos, alternatives, exact_join=exact_join)
     try:
         run_to_end(comparing.work)
     except TokenhueError as error:
@@ -105,8 +106,8 @@ class Comparing:
         ours, theirs = self._a.replies[0].steps, self._b.replies[0].steps
         while ours and theirs:
             left_a, left_b = _left(self._a), _left(self._b)
-            if left_a == left_b <= self._paired:
-                self._kl[-left_a] = ours[0].divergence(theirs[0])
+            if left_a == left_b and left_a <= self._paired:
+                self._kl[len(self._kl) - left_a] = ours[0].divergence(theirs[0])
             if left_a >= left_b:
                 ours.popleft()
             if left_b >= left_a:

@@ -17,6 +17,7 @@ from viz.core.trace import Candidate, Probabilities, Trace
 from viz.readers.items import Item
 
 MAX_REPLIES = 8
+TRANSCRIPT_END = "Assistant:"  # of messages that are put to a model with no chat template
 
 # Called with what is going on and, where it is known, the share that is done.
 Progress = Callable[[str, float | None], None]
@@ -157,12 +158,14 @@ class Model(ABC):
         checked = check_prompt(context) if context else None
         kind = self._kind_of(checked)
         options: dict[str, bool | str] = {"context": kind, "bos": bool(bos)}
-        joined = Join("", [item.text for item in items], [()] * len(items))
         if kind in ("plain", "transcript"):
             options["exact_join"] = bool(exact_join)
-            if not exact_join:
-                joined = join(checked if isinstance(checked, str) else "Assistant:", joined.texts)
-                checked = joined.context if isinstance(checked, str) else checked
+        joined = Join("", [item.text for item in items], [()] * len(items))
+        if isinstance(checked, str) and not exact_join:
+            joined = join(checked, joined.texts)
+            checked = joined.context
+        elif kind == "transcript" and not exact_join:
+            joined = join(TRANSCRIPT_END, joined.texts)
         spaced = [Item(text, item.labels) for item, text in zip(items, joined.texts, strict=True)]
         scoring = self._start_scoring(spaced, checked, bos, settings)
         for reply, item, join_notes in zip(scoring.replies, items, joined.notes, strict=True):

@@ -9,8 +9,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-JOIN_NOTE = "The context and the text were joined with a space"
-_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC", "FULLWIDTH", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+from viz.core.words import UNSPACED
+
 _QUOTED = 20  # characters from each side of the join
 
 # Ends that the next word touches: an opening quotation mark, a mark inside a word, or a tag such as <|endoftext|>.
@@ -41,19 +41,18 @@ def join(context: str, texts: Sequence[str]) -> Join:
 
 def _lacks_space(context: str, text: str) -> bool:
     last, first = context[-1], text[0]
-    if last.isspace() or first.isspace() or is_written_without_spaces(last) or is_written_without_spaces(first):
+    if last.isspace() or first.isspace() or UNSPACED.search(last + first):
         return False
     opens = unicodedata.category(last) in ("Ps", "Pi", "Sc")  # a bracket, a quotation mark or a currency's sign
     closes = unicodedata.category(first) in ("Pe", "Pf")
     return not (opens or closes or _TOUCHING_END.search(context) or _TOUCHING_START.match(text))
 
 
-def is_written_without_spaces(character: str) -> bool:
-    return unicodedata.name(character, "").startswith(_UNSPACED)
-
-
 def _note(context: str, text: str | None) -> str:
     """Many texts share one note, which quotes none of them."""
     before = context if len(context) <= _QUOTED else f"…{context[-_QUOTED:].lstrip()}"
     after = "…" if text is None else text if len(text) <= _QUOTED else f"{text[:_QUOTED]}…"
-    return f"{JOIN_NOTE}, scored as part of the text: “{before}␣{after}”. Ask for the exact join to avoid that."
+    return (
+        f"The context and the text were joined as “{before}␣{after}”, and the space is scored with the text. "
+        "To take both as they are, ask for the exact join."
+    )

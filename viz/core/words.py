@@ -15,10 +15,11 @@ PLAIN_SPACES = " \t\n\r"  # those that a token's `space_logprob` counts
 # Unicode's white space, and the zero-width space that divides words in Thai and Khmer.
 _OTHER_SPACES = "\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200C)))
 WHITE_SPACE = PLAIN_SPACES + _OTHER_SPACES
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han, at a length that is seldom one word.
-_UNSPACED_RUN = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff]{12}|[\u3005\u3041-\u30ff\u3400-\u9fff\U00020000-\U000323af]{4}"
-)
+_SOUTH_EAST_ASIAN = "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Myanmar and Khmer
+_KANA_AND_HAN = "\u3005\u3041-\u30ff\u3400-\u9fff\U00020000-\U000323af"
+# A character of a script that has no spaces between words, or of its full-width punctuation.
+UNSPACED = re.compile(f"[{_SOUTH_EAST_ASIAN}{_KANA_AND_HAN}\u3001-\u303f\uff01-\uff9f]")
+_UNSPACED_RUN = re.compile(f"[{_SOUTH_EAST_ASIAN}]{{12}}|[{_KANA_AND_HAN}]{{4}}")  # seldom one word
 
 
 @dataclass(frozen=True, slots=True)

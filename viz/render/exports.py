@@ -47,7 +47,9 @@ def export(
     elif form == "html":
         yield to_html(document)
     else:
-        if not with_context and not isinstance(document, Conversation):
+        if not with_context and isinstance(document, Comparison):  # its labels are its contexts
+            document = _with_traces(document, lambda side: replace(_without_context(side), labels={}))
+        elif not with_context and isinstance(document, list):
             document = _with_traces(document, _without_context)
         for part in document if isinstance(document, list) else [document]:
             yield json.dumps(part.to_dict(), allow_nan=False) + "\n"
@@ -125,15 +127,20 @@ def _document(result: Trace | Iterable[Trace] | Comparison | Conversation) -> Do
     return traces
 
 
-def _with_traces(document: Document, change: Callable[[Trace], Trace]) -> Document:
+def _with_traces(document: list[Trace] | Comparison, change: Callable[[Trace], Trace]) -> Document:
     if isinstance(document, Comparison):
         return replace(document, a=change(document.a), b=change(document.b))
-    if isinstance(document, Conversation):
-        turns = {
-            turn.id: replace(turn, trace=turn.trace and change(turn.trace)) for turn in list(document.turns.values())
-        }
-        return replace(document, turns=turns)
     return list(map(change, document))
+
+
+def _without_paths(document: Document) -> Document:
+    if not isinstance(document, Conversation):
+        return _with_traces(document, Trace.without_path)
+    turns = dict(document.turns)
+    for turn in list(turns.values()):
+        if turn.model != public_name(turn.model) and turn.trace:
+            turns[turn.id] = replace(turn, trace=turn.trace.without_path())
+    return replace(document, turns=turns)
 
 
 def _without_context(trace: Trace) -> Trace:
@@ -150,7 +157,7 @@ def _title(document: Document) -> str:
 
 
 def _content(document: Document) -> Markup:
-    document = _with_traces(document, Trace.without_path)
+    document = _without_paths(document)
     if isinstance(document, Comparison):
         return side_by_side(document, remarks=remarks_for)
     if isinstance(document, Conversation):

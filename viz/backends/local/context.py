@@ -11,7 +11,7 @@ from itertools import accumulate
 from jinja2 import TemplateError
 
 from viz.backends.local.vocabulary import Vocabulary
-from viz.backends.model import CheckedPrompt
+from viz.backends.model import TRANSCRIPT_END, CheckedPrompt
 from viz.core.errors import InputError
 from viz.core.prompt import Message
 
@@ -95,7 +95,7 @@ def _render(vocabulary: Vocabulary, messages: Sequence[Message]) -> str:
     if not vocabulary.tokenizer.chat_template:
         # A reply that came from this format brings its own leading space.
         lines = (f"{turn.role.title()}:{'' if turn.ids else ' '}{turn.content}\n" for turn in messages)
-        return "".join(lines) + "Assistant:"
+        return "".join(lines) + TRANSCRIPT_END
     turns = [{"role": message.role, "content": message.content} for message in messages]
     try:
         return str(vocabulary.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
