@@ -167,6 +167,10 @@ class Generation:
         return [reply.trace for reply in self.replies]
 
 
+class _Growth:
+    """Unlike a plain `object`, it can be referred to weakly."""
+
+
 class Stream(Iterator[Token]):
     """The tokens of one reply as they come. `trace` holds all that has come so far."""
 
@@ -174,6 +178,7 @@ class Stream(Iterator[Token]):
         self._generation = generation
         self._reply = generation.replies[0]
         self._given = 0
+        self._growth = _Growth()
 
     def __next__(self) -> Token:
         while self._given == len(self._reply.tokens) or self._reply.finish:
@@ -192,7 +197,10 @@ class Stream(Iterator[Token]):
 
     @property
     def trace(self) -> Trace:
-        return self._reply.trace
+        is_growing, trace = not self._reply.finish, self._reply.trace
+        if is_growing:
+            vars(trace)["_growth"] = self._growth  # no field: it isn't compared, saved, or kept by `replace`
+        return trace
 
     def close(self) -> None:
         self._generation.cancel()

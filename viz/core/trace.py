@@ -179,6 +179,11 @@ class Trace:
     final_space_logprob: Logprob | None = None  # as a token's `space_logprob`, for the position after the last
     tokens: tuple[Token, ...]
 
+    @property
+    def growth(self) -> object | None:
+        """One object for all the traces that a stream gives before its end, so a view can draw just what is new."""
+        return vars(self).get("_growth")
+
     @cached_property
     def text(self) -> str:
         return "".join(token.text for token in self.tokens)
