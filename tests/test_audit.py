@@ -104,7 +104,11 @@ def test_an_audit_resumes_and_changed_weights_start_afresh(tmp_path, sentencepie
     next(None for _ in interrupted.verify() if interrupted.share_done)
     assert interrupted.share_done < 1
     report = viz.audit_vocabulary(folder, top=10)
-    assert sorted(tested) == sorted([*report.controls, *(token.id for token in report.candidates[:10])])
+    ordinary = [token.id for token in report.candidates if token.is_ordinary]
+    assert ordinary[:10] != [token.id for token in report.candidates[:10]]
+    assert sorted(tested) == sorted([*report.controls, *ordinary[:10]])
+    for smaller in (0, 2):
+        assert viz.audit_vocabulary(folder, top=smaller).to_dict() == report.to_dict()
     assert (report.soft_threshold, len(report.listings()["verification"].tokens) > 500) == (None, True)
     tested.clear()
     save(seed=1)

@@ -105,7 +105,17 @@ class Audit:
             **describe_tokenizer(vocabulary),
         )
         self.report = Report(subject, tokens, PROMPTS)
-        self.chosen = self.report.candidates[:top]
+        # A count is spent on ordinary tokens first: unused bytes look the most suspect, and are counted apart.
+        self.chosen = sorted(self.report.candidates, key=lambda token: not token.is_ordinary)[:top]
+        self._recall_verdicts()
+
+    def _recall_verdicts(self) -> None:
+        """What earlier audits found counts, however little this one is asked to verify."""
+        known = self._results.verdicts
+        self.report.controls = {token_id: known[token_id][0] for token_id in self._controls() if token_id in known}
+        for token in self.report.candidates:
+            if token.id in known:
+                token.max_prob, token.max_prob_is_lower_bound = known[token.id]
 
     @property
     def share_done(self) -> float:
