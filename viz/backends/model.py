@@ -62,6 +62,10 @@ class Model(ABC):
     def refusal(self, ability: str) -> ModelError:
         return ModelError(self.why_not(ability))
 
+    def for_visitor(self, name: str) -> "Model":
+        """A view of this model that reuses only this visitor's prompts: a quick answer would give another's away."""
+        return self
+
     def generate(self, prompt: Prompt, *, prefix: Prefix = (), **settings: Any) -> Trace:
         """Continue a string or a list of ids as it is, or answer a list of messages. See `Settings`."""
         return self.generate_many(prompt, 1, prefix=prefix, **settings)[0]
