@@ -14,7 +14,7 @@ import viz
 from benchmarks.harness import DEFAULT, GPT2, PROSE, PYTHIA, SMALL, STORY, Row, interleaved, short
 from tests.support import baselines
 from tests.support.measuring import timed
-from viz.backends.local import loading
+from viz.backends.local import checking
 from viz.backends.local.model import LocalModel
 
 SAMPLING: dict[str, Any] = {"temperature": 0.7, "top_p": 0.9, "seed": 1}
@@ -78,7 +78,7 @@ def limit() -> Iterator[Row]:
 
 def fused() -> Iterator[Row]:
     for name in (SMALL, DEFAULT):
-        with mock.patch.object(loading, "has_llama_layout", return_value=False):
+        with mock.patch.object(checking, "find_layout", return_value=None):
             general = _endless(name)
         ours, theirs = interleaved(partial(_rate, _endless(name), STORY), partial(_rate, general, STORY), rounds=5)
         yield Row(f"fused path against the general one, {short(name)}", ours, theirs, "tok/s", "1.3x", True)
@@ -133,7 +133,7 @@ def reuse() -> Iterator[Row]:
     reply = model.generate(question, max_tokens=64, **SAMPLING)
     follow_up = [*question, reply.as_message(), {"role": "user", "content": "Can you say that more simply?"}]
     branch: list[Any] = [*reply.tokens[:20], reply.tokens[20].top[1].id]
-    warm = model.network.pool.take([*reply.context_ids, *reply.known_ids])
+    warm = model.network.pool.take([*reply.context_ids, *reply.known_ids], None)
     assert warm
 
     def first_token(prompt: Any, prefix: Any) -> float:

@@ -25,7 +25,7 @@ def force(model, *parts, **settings):
 def fed(tiny, monkeypatch):
     """Every row of ids that the model is fed."""
     rows, run = [], tiny.network.run
-    monkeypatch.setattr(tiny.network, "run", lambda new, *rest: rows.append(list(new[0])) or run(new, *rest))
+    monkeypatch.setattr(tiny.network, "run", lambda new: rows.append(list(new[0].ids)) or run(new))
     tiny.network.pool.clear()
     return rows
 
@@ -228,7 +228,7 @@ def test_bad_input_is_refused_at_the_call(tiny, prompt, options, message):
 def test_running_out_of_memory_is_explained_and_survived(tiny, monkeypatch):
     expected = tiny.generate(PROSE, max_tokens=5, seed=1).ids
     with monkeypatch.context() as patch:
-        patch.setattr(tiny.network, "_forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+        patch.setattr(type(tiny.network.forward), "__call__", lambda *_: torch.empty(2**60, dtype=torch.uint8))
         with pytest.raises(ModelError, match="Ran out of memory"):
             tiny.generate(PROSE)
     assert tiny.generate(PROSE, max_tokens=5, seed=1).ids == expected

@@ -180,10 +180,10 @@ def test_attention_code_that_a_config_names_is_not_fetched(tmp_path, dtype):
     assert viz.load(folder, dtype=dtype).score(PROSE).summary == expected
 
 
-def test_loading_a_model_does_not_disturb_another_that_is_running(tiny_folder):
-    model, types = viz.load(tiny_folder), set()
-    forward = model.network._forward
-    model.network._forward = lambda *inputs: types.add(torch.get_default_dtype()) or forward(*inputs)
+def test_loading_a_model_does_not_disturb_another_that_is_running(tiny_folder, tmp_path):
+    model, types = viz.load(save_tiny(tmp_path, "phi")), set()
+    logits = model.network.forward.logits
+    model.network.forward.logits = lambda rows: types.add(torch.get_default_dtype()) or logits(rows)
     with ThreadPoolExecutor(1) as pool:
         loading = pool.submit(lambda: [viz.load(tiny_folder) for _ in range(5)])
         while not loading.done():

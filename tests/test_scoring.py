@@ -112,7 +112,7 @@ def test_a_long_conversation_as_context_loses_its_oldest_turns(tiny):
 def test_a_recurrent_model_scores_a_long_text_in_bounded_pieces(tmp_path, monkeypatch):
     model, kept = viz.load(save_tiny(tmp_path, "mamba")), []
     monkeypatch.setattr(
-        model.network, "run", lambda *inputs, run=model.network.run: kept.append(inputs[2]) or run(*inputs)
+        model.network, "run", lambda rows, run=model.network.run: kept.append(rows[0].keep) or run(rows)
     )
     assert worst_error(model.score("12" * 270), plain_model(tmp_path)) < 1e-3
     assert max(kept) == 512

@@ -43,6 +43,15 @@ _LONG_ROPE = {
     "long_factor": [4.0] * 4,
     "original_max_position_embeddings": 50,
 }
+_SHARED_CACHE = _GROUPED | {
+    "head_dim": 8,
+    "sliding_window": 9,
+    "num_hidden_layers": 4,
+    "num_kv_shared_layers": 2,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "vocab_size_per_layer_input": VOCABULARY_SIZE,
+    "hidden_size_per_layer_input": 8,
+}
 FAMILIES = {
     "llama": _GROUPED,
     "qwen2": _GROUPED,
@@ -51,6 +60,8 @@ FAMILIES = {
     "gemma2": _GROUPED | {"head_dim": 8, "sliding_window": 9, "final_logit_softcapping": 3.0},
     "gemma3_text": _GROUPED
     | {"head_dim": 8, "sliding_window": 9, "layer_types": ["sliding_attention", "full_attention"]},
+    "gemma3n_text": _SHARED_CACHE | {"activation_sparsity_pattern": [0.0] * 4, "laurel_rank": 4},
+    "gemma4_text": _SHARED_CACHE | {"global_head_dim": 16},
     "phi": {},
     "phi3": _GROUPED | {"rope_parameters": _LONG_ROPE, "original_max_position_embeddings": 50},
     "granite": _GROUPED | {"logits_scaling": 2.0},
@@ -59,6 +70,8 @@ FAMILIES = {
     "gpt_neox": {},
     "lfm2": _GROUPED | {"layer_types": ["conv", "full_attention"], "block_multiple_of": 8},
     "qwen3_5_text": _GROUPED | {"head_dim": 16, "layer_types": ["linear_attention", "full_attention"]},
+    "falcon_h1": _GROUPED
+    | {"head_dim": 8, "mamba_d_ssm": 32, "mamba_n_heads": 4, "mamba_d_state": 4, "mamba_chunk_size": 16},
     "mamba": {"state_size": 4},
     "mixtral": _GROUPED | {"num_local_experts": 3},
     "rwkv": {"context_length": 2048},

@@ -50,7 +50,7 @@ def least_expected(model: "LocalModel") -> list[int]:
     count = min(_PROBE_TOKENS, model.context_length or _PROBE_TOKENS)
     ids = np.random.default_rng(0).choice(list(model.vocabulary.entries), count).tolist()
     highest = np.full(model.logit_count, -np.inf)
-    for chunk in model.network.read(model.network.new_cache(), ids, 0):
+    for chunk in model.network.read(model.network.forward.new_cache(), ids, 0):
         highest = np.maximum(highest, logprobs(chunk).max(axis=0))
     return sorted(np.argsort(highest)[:_REFERENCE_TOKENS].tolist())
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from viz.analysis.audit.indicators import logprobs
 from viz.analysis.audit.report import UNDER_TRAINED
+from viz.backends.local.forward import Row
 from viz.backends.local.model import LocalModel
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import Model
@@ -70,23 +71,22 @@ class Verifier:
         for prompt in self._prompts:
             shared = prompt.index(None)
             suspects = [token_id for token_id in token_ids if best[token_id] < enough]
-            rows = max(1, 3 * self._network.chunk_length // (len(prompt) - shared))
+            rows = max(1, 3 * self._network.forward.chunk_length // (len(prompt) - shared))
             for start in range(0, len(suspects), rows):
                 yield from self._ask(prompt, suspects[start : start + rows], best, enough)
         return {token_id: Verdict(max_prob, max_prob >= enough) for token_id, max_prob in best.items()}
 
     def _ask(self, prompt: list[int | None], batch: list[int], best: dict[int, float], enough: float) -> Iterator[None]:
         shared = prompt.index(None)
-        cache = yield from self._network.fork(filled(prompt[:shared], 0), len(batch))
-        inputs = [filled(prompt[shared:], token_id) for token_id in batch]
-        for step in range(STEPS):
-            rows = logprobs(self._network.feed(cache, inputs)[:, 0])
-            for token_id, row in zip(batch, rows, strict=True):
-                best[token_id] = max(best[token_id], float(np.exp(row[token_id], dtype=np.float64)))
-            yield
-            going = [place for place, token_id in enumerate(batch) if best[token_id] < enough]
-            if not going or step == STEPS - 1:
-                return
-            if len(going) < len(batch):
-                cache.select(going)
-            batch, inputs = [batch[place] for place in going], [[int(rows[place].argmax())] for place in going]
+        opening = filled(prompt[:shared], 0)
+        with self._network.borrow(opening) as cache:
+            yield from self._network.prefill(cache, opening)
+            rows = {token_id: Row(cache.fork(), filled(prompt[shared:], token_id)) for token_id in batch}
+            for _ in range(STEPS):
+                results = logprobs(np.concatenate(self._network.run(list(rows.values()))))
+                for (token_id, row), result in zip(list(rows.items()), results, strict=True):
+                    best[token_id] = max(best[token_id], float(np.exp(result[token_id], dtype=np.float64)))
+                    rows[token_id] = Row(row.cache, [int(result.argmax())])
+                yield
+                if not (rows := {token_id: row for token_id, row in rows.items() if best[token_id] < enough}):
+                    return

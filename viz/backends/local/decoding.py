@@ -6,7 +6,9 @@ from typing import cast
 
 from viz.backends.local.cache import Cache
 from viz.backends.local.drafts import Drafter
+from viz.backends.local.forward import Row
 from viz.backends.local.network import Network
+from viz.backends.local.scheduler import SCHEDULER
 from viz.backends.local.vocabulary import Vocabulary
 from viz.core.history import History
 from viz.core.reply import Reply, Work
@@ -26,12 +28,9 @@ class Decoder:
         """`known` is all that needs no new record: the prompt, and tokens kept from an earlier reply."""
         with self.network.borrow(known[:-1]) as cache:
             logits = yield from self._read(cache, known, forced, replies)
-            if replies[0].finish:
-                return
-            if len(replies) == 1:
-                yield from self._draw_one(cache, replies[0], logits)
-            else:
-                yield from self._draw_batch(self.network.offshoot(cache), replies, logits)
+            if not replies[0].finish:
+                caches = [cache] if len(replies) == 1 else [cache.fork() for _ in replies]
+                yield from self._draw_rest(replies, caches, logits)
 
     def _read(
         self, cache: Cache, known: list[int], forced: list[int], replies: list[Reply]
@@ -71,38 +70,29 @@ class Decoder:
         if self._room(reply, length) <= 0:
             reply.close("length" if reply.drawn == reply.settings.max_tokens else "context")
 
-    def _draw_one(self, cache: Cache, reply: Reply, logits: Logits) -> Work:
+    def _draw_rest(self, replies: list[Reply], caches: list[Cache], logits: Logits) -> Work:
         """Every token is drawn from the model's own logits; a draft only decides which are worked out early."""
-        history, drafter = History(cache.ids, len(reply)), Drafter()
-        ids = history.ids
-        may_draft = self.use_drafts and self.network.memory == "chunks" and cache.can_rewind
-        self._draw(reply, history, logits)
-        while not reply.finish:
+        histories = {reply: History(cache.ids, len(reply)) for reply, cache in zip(replies, caches, strict=True)}
+        going, drafter = dict(zip(replies, caches, strict=True)), Drafter()
+        for reply in replies:
+            self._draw(reply, histories[reply], logits)
+        while going := {reply: cache for reply, cache in going.items() if not reply.finish}:
             yield
-            draft = drafter.propose(ids, self._room(reply, len(ids)) - 1) if may_draft else []
-            if not self.network.can_keep(len(ids) + len(draft)):
-                draft = []
-            rows = self.network.feed(cache, [[ids[-1], *draft]], len(draft) + 1)[0]
-            for row, guess in zip(rows, [*draft, None], strict=True):
-                self._draw(reply, history, row)
-                if reply.finish or ids[-1] != guess:
-                    break
-            cache.rewind(len(ids) - 1)
-
-    def _draw_batch(self, cache: Cache, replies: list[Reply], first_logits: Logits) -> Work:
-        sources, logits = [0] * len(replies), [first_logits] * len(replies)
-        histories = {reply: History(cache.rows[0], len(reply)) for reply in replies}
-        while True:
-            drawn = [
-                (reply, source, self._draw(reply, histories[reply], row))
-                for reply, source, row in zip(replies, sources, logits, strict=True)
+            draft = self._draft(drafter, replies[0], histories[replies[0]].ids, caches[0]) if len(replies) == 1 else []
+            rows = [
+                Row(cache, [histories[reply].ids[-1], *draft], keep=len(draft) + 1, is_decoding=True)
+                for reply, cache in going.items()
             ]
-            going = [(reply, source, token_id) for reply, source, token_id in drawn if not reply.finish]
-            if not going:
-                return
-            yield
-            replies, sources = [reply for reply, _, _ in going], [source for _, source, _ in going]
-            if sources != list(range(len(cache.rows))):
-                cache.select(sources)
-                sources = list(range(len(going)))
-            logits = list(self.network.feed(cache, [[token_id] for _, _, token_id in going])[:, 0])
+            for (reply, cache), results in zip(going.items(), self.network.run(rows), strict=True):
+                for next_logits, guess in zip(results, [*draft, None], strict=True):
+                    if self._draw(reply, histories[reply], next_logits) != guess or reply.finish:
+                        break
+                cache.rewind(len(histories[reply]) - 1)
+
+    def _draft(self, drafter: Drafter, reply: Reply, ids: list[int], cache: Cache) -> list[int]:
+        """Extra rows are almost free only in a pass that has no others."""
+        forward = self.network.forward
+        if not self.use_drafts or SCHEDULER.is_shared or forward.memory != "chunks" or not cache.can_rewind:
+            return []
+        draft = drafter.propose(ids, self._room(reply, len(ids)) - 1)
+        return draft if forward.can_keep(len(ids) + len(draft)) else []

@@ -6,7 +6,6 @@ from typing import Any
 import psutil
 import torch
 
-from viz.backends.local import layers
 from viz.backends.local.checkpoint import Checkpoint
 from viz.core.errors import InputError, TooLargeError, first_line
 
@@ -69,7 +68,7 @@ def place(checkpoint: Checkpoint, devices: list[torch.device], dtype: str, *, ha
             return (count - head) * _quantised_bits(quantisation) / 8 + 4 * head
         if arithmetic != torch.float32:
             return 2 * count + 4 * head
-        stays_half = half and not has_adapter and device.type == "cpu" and layers.is_available(layers.packed_half)
+        stays_half = half and not has_adapter and device.type == "cpu"
         return (2 if stays_half else 4) * (count + head)
 
     for device in devices:

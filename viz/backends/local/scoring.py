@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from viz.backends.local.forward import Row
 from viz.backends.local.network import Network
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.windows import windows
@@ -14,9 +15,8 @@ from viz.core.trace import Token
 
 Text = tuple[Reply, list[int]]
 
-# Texts are sorted by length within runs of this many: little padding, and results still come roughly in order.
+# Texts are sorted by length within runs of this many: batches of like lengths, and results still come roughly in order.
 _SORTED_TOGETHER = 256
-_CACHED_POSITIONS = 4096  # in a batch; each row has its own copy of the context
 
 
 @dataclass
@@ -45,19 +45,18 @@ class Scorer:
     def _batches(self, texts: list[Text]) -> Iterator[list[Text]]:
         batch: list[Text] = []
         for text in sorted(texts, key=lambda text: len(text[1])):
-            if batch and not self._fits(len(batch) + 1, len(text[1])):
+            if batch and not self._fits([*batch, text]):
                 yield batch
                 batch = []
             batch.append(text)
         yield batch
 
-    def _fits(self, rows: int, longest: int) -> bool:
-        length = len(self.context) + longest
+    def _fits(self, batch: list[Text]) -> bool:
+        forward, length = self.network.forward, len(self.context) + len(batch[-1][1])
         return (
-            rows * (longest + 1) <= 2 * self.network.chunk_length
-            and rows * length <= _CACHED_POSITIONS
+            sum(len(own) + 1 for _, own in batch) <= forward.chunk_length
             and length <= (self.context_length or length)
-            and self.network.can_keep(length)
+            and forward.can_keep(length)
         )
 
     def _score_alone(self, reply: Reply, own: list[int]) -> Work:
@@ -71,12 +70,12 @@ class Scorer:
                     yield
 
     def _score_batch(self, batch: list[Text]) -> Work:
-        """Rows are padded on the right, where no real position looks."""
         shared, last = self.context[:-1], self.context[-1:]
-        width = len(last) + len(batch[-1][1])
-        rows = [(last + own + [0] * width)[:width] for _, own in batch]
-        cache = yield from self.network.fork(shared, len(rows))
-        for (reply, own), logits in zip(batch, self.network.feed(cache, rows, width), strict=True):
+        batch = [(reply, own) for reply, own in batch if own]
+        with self.network.borrow(shared) as cache:
+            yield from self.network.prefill(cache, shared)
+            results = self.network.run([Row(cache.fork(), last + own, keep=len(last + own)) for _, own in batch])
+        for (reply, own), logits in zip(batch, results, strict=True):
             with naming_failure(reply.metadata.labels):
                 self._record(reply, own, logits)
 

@@ -33,10 +33,8 @@ def read_model(base: Checkpoint, adapter: Checkpoint | None, placement: Placemen
 
 
 def _read_as_stored(checkpoint: Checkpoint) -> Any:
-    # Read rather than mapped: a mapped file stays in memory whole until its last layer has been packed.
-    tensors = {
-        name: tensor for path in checkpoint.weight_files() for name, tensor in load_file(path, backend="pread").items()
-    }
+    """The tensors stay mapped from their files, so nothing is copied."""
+    tensors = {name: tensor for path in checkpoint.weight_files() for name, tensor in load_file(path).items()}
     # The config's word for the type can be wrong, and some checkpoints mix types.
     types = {tensor.dtype for tensor in tensors.values() if tensor.is_floating_point()}
     skeleton = checkpoint.skeleton
