@@ -48,6 +48,8 @@ class Model(ABC):
     name: str
     revision: str | None = None
     arithmetic: str | None = None
+    device: str | None = None
+    device_note: str | None = None  # why it is the CPU, on a computer that has a GPU
     context_length: int | None = None
     has_chat_template = True
     server: str | None = None  # its kind
@@ -217,6 +219,8 @@ class Model(ABC):
             model=self.name,
             revision=self.revision,
             arithmetic=self.arithmetic,
+            device=self.device,
+            device_note=self.device_note,
             server=self.server,
             probabilities=self.probabilities,
             tokens=(),

@@ -79,6 +79,8 @@ class Output:
             notes = [*trace.notes, *word_notes(trace)] if self.by == "word" else list(trace.notes)
             if trace.arithmetic not in (None, "float32"):
                 notes.append(f"Computed in {trace.arithmetic}.")
+            if trace.device_note:
+                notes.append(trace.device_note)
             for note in notes:
                 holders.setdefault(note, []).append(name_of_text(trace.labels))
         lines = [f"{names[0]}: {note}" if len(names) == 1 and names[0] else note for note, names in holders.items()]

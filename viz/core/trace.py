@@ -165,6 +165,8 @@ class Trace:
     model: str = field(compare=False)  # an export shortens a folder's path; `revision` tells folders apart
     revision: str | None = None
     arithmetic: str | None = None
+    device: str | None = None
+    device_note: str | None = None  # why it is the CPU, on a computer that has a GPU
     server: str | None = None  # its kind, never its address
     probabilities: Probabilities = "raw"
     labels: Labels = field(default_factory=dict)  # a file's name, or an item's other columns
