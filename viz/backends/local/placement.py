@@ -40,6 +40,13 @@ def free_memory(device: torch.device) -> int:
     return min(available, torch.mps.recommended_max_memory()) if device.type == "mps" else available
 
 
+def empty_device_caches() -> None:
+    """torch keeps a GPU's freed memory for itself, where it counts as taken."""
+    torch.cuda.empty_cache()  # does nothing unless CUDA is in use
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+
+
 def candidate_devices(choice: str) -> list[torch.device]:
     if choice == "auto":
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
