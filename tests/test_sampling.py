@@ -13,7 +13,7 @@ from viz import InputError, Trace
 from viz.core.history import History
 from viz.core.sampling import Distribution, likeliest
 from viz.core.setting_values import Number
-from viz.core.settings import CUTS, SETTINGS, Settings
+from viz.core.settings import CUTS, SETTINGS, SUPPRESSION, Settings
 from viz.core.stages import ADJUSTING_STAGES, CUTTING_STAGES
 
 
@@ -112,7 +112,7 @@ def test_likeliest_is_a_stable_sort(size, count, levels):
 def test_the_stages_agree_with_their_declarations():
     stages = [*ADJUSTING_STAGES, *CUTTING_STAGES]
     assert stages == [name for name in SETTINGS if name in stages]
-    assert set(CUTTING_STAGES) <= set(CUTS) <= set(stages)
+    assert set(CUTTING_STAGES) <= set(CUTS) <= {SUPPRESSION, *stages}
 
 
 @pytest.mark.parametrize("settings", [{}, {"temperature": 0}, {"top_k": 1}, {"temperature": 100}])

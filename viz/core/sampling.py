@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from viz.core.history import History
-from viz.core.settings import CUTS, Settings
+from viz.core.settings import CUTS, SUPPRESSION, Settings
 from viz.core.stages import ADJUSTING_STAGES, CUTTING_STAGES, Ids, Mask, State
 from viz.core.stages import Logits as Logits
 
@@ -23,12 +24,35 @@ def likeliest(scores: Logits, count: int) -> Ids:
     return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]
 
 
+class Suppressed(NamedTuple):
+    """The ids that a checkpoint's generation config says are never to be drawn."""
+
+    always: tuple[int, ...] = ()
+    as_first_token: tuple[int, ...] = ()
+
+    def after(self, history: History) -> tuple[int, ...]:
+        return self.always if history.reply_length else self.always + self.as_first_token
+
+
+NONE_SUPPRESSED = Suppressed()
+
+
 class Distribution:
     """What is left of one step's logits after every stage of the sampler, and which stage cut what."""
 
-    def __init__(self, logits: Logits, settings: Settings, history: History, bytes_of: Callable[[int], bytes]) -> None:
+    def __init__(
+        self,
+        logits: Logits,
+        settings: Settings,
+        history: History,
+        bytes_of: Callable[[int], bytes],
+        suppressed: Suppressed = NONE_SUPPRESSED,
+    ) -> None:
         state = State(logits, settings, history, bytes_of)
         self._kept: dict[str, Mask] = {}
+        if banned := suppressed.after(history):
+            self._kept[SUPPRESSION] = np.isin(np.arange(len(logits)), banned, invert=True)
+            state.scores = np.where(self._kept[SUPPRESSION], logits, np.float32(-np.inf))
         for stage in settings.changed:
             if stage in ADJUSTING_STAGES:
                 state.scores = ADJUSTING_STAGES[stage](state)

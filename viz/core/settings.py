@@ -320,4 +320,8 @@ SETTINGS: dict[str, Setting] = {
     entry.name: replace(entry.metadata["setting"], name=entry.name) for entry in fields(Settings)
 }
 # What `cut_by` may hold, and the words for each.
-CUTS: dict[str, str] = {name: setting.cuts_as for name, setting in SETTINGS.items() if setting.cuts_as}
+SUPPRESSION = "suppress_tokens"  # the checkpoint's, so no setting
+CUTS: dict[str, str] = {
+    SUPPRESSION: "the model's suppress_tokens",
+    **{name: setting.cuts_as for name, setting in SETTINGS.items() if setting.cuts_as},
+}

@@ -8,7 +8,7 @@ import numpy as np
 
 from viz.core.errors import ModelError
 from viz.core.history import History
-from viz.core.sampling import Distribution, Logits, likeliest
+from viz.core.sampling import Distribution, Logits, Suppressed, likeliest
 from viz.core.settings import Settings
 from viz.core.trace import Candidate, Origin, Token
 
@@ -16,6 +16,8 @@ _LOWEST_LOGIT = np.float32(-1e30)  # stands in for minus infinity, which JSON ca
 
 
 class Spellings(Protocol):
+    suppressed: Suppressed
+
     @property
     def word_starts(self) -> Logits: ...
     def bytes_of(self, token_id: int) -> bytes: ...
@@ -43,7 +45,9 @@ class Step:
         self.space_logprob = min(math.log(spaced / total), 0.0) if spaced else None
         self._spellings = spellings
         self._history = History() if history is None else history
-        self.sampler = Distribution(self.logits, settings, self._history, spellings.bytes_of) if settings else None
+        self.sampler: Distribution | None = None
+        if settings:
+            self.sampler = Distribution(self.logits, settings, self._history, spellings.bytes_of, spellings.suppressed)
 
     def under(self, settings: Settings) -> "Step":
         """The same step with other sampler settings."""

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from viz.core.reply import Detokenizer
-from viz.core.sampling import Logits
+from viz.core.sampling import NONE_SUPPRESSED, Logits, Suppressed
 from viz.core.words import PLAIN_SPACES
 
 _BYTE_OF_CHARACTER = {character: byte for byte, character in bytes_to_unicode().items()}
@@ -21,8 +21,9 @@ BYTE_ENTRY = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Any, end_ids: Iterable[int] = ()) -> None:
+    def __init__(self, tokenizer: Any, end_ids: Iterable[int] = (), suppressed: Suppressed = NONE_SUPPRESSED) -> None:
         self.tokenizer = tokenizer
+        self.suppressed = suppressed
         self.end_ids = frozenset({*end_ids, tokenizer.eos_token_id} - {None})
         self._added = {token_id: token.content for token_id, token in tokenizer.added_tokens_decoder.items()}
         declared = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
