@@ -271,6 +271,13 @@ class Trace:
         with explaining_invalid("This trace is damaged"):
             return _trace_reader().validate_python(data)
 
+    @staticmethod
+    def from_logits(ids: Any, logits: Any, tokenizer: Any, *, model: str = "logits", alternatives: int = 5) -> "Trace":
+        """A scored text from a forward pass of your own, in which `logits[i]` predicts `ids[i + 1]`."""
+        from viz.backends.local.given_logits import trace_from_logits
+
+        return trace_from_logits(ids, logits, tokenizer, model, alternatives)
+
     def to_html(self) -> str:
         """A self-contained page."""
         from viz.render.exports import to_html
