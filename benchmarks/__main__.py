@@ -4,6 +4,8 @@ import argparse
 import os
 from importlib import import_module
 
+from benchmarks.harness import MODEL_FILTER
+
 GROUPS = {
     "decode": "engine",
     "llama_cpp": "engine",
@@ -13,6 +15,10 @@ GROUPS = {
     "reuse": "engine",
     "batch": "engine",
     "score": "engine",
+    "score_long": "engine",
+    "crowd": "engine",
+    "beside": "engine",
+    "first_token": "first_token",
     "streaming": "browser",
     "history": "browser",
     "store": "store",
@@ -29,7 +35,11 @@ GROUPS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(GROUPS)} (default: all)")
-    chosen = parser.parse_args().groups or list(GROUPS)
+    parser.add_argument(
+        "--model", default="", help="where a group has several models, only those with this in the name"
+    )
+    arguments = parser.parse_args()
+    chosen, os.environ[MODEL_FILTER] = arguments.groups or list(GROUPS), arguments.model
     if unknown := set(chosen) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"

@@ -1,7 +1,9 @@
-"""Decoding, drafts, cache reuse, batches and scoring, through the Python API."""
+"""Decoding, drafts, cache reuse, batches, scoring and visitors, through the Python API."""
 
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +13,7 @@ from unittest import mock
 import torch
 
 import viz
-from benchmarks.harness import DEFAULT, GPT2, PROSE, PYTHIA, SMALL, STORY, Row, interleaved, short
+from benchmarks.harness import DEFAULT, GPT2, LARGE, PROSE, PYTHIA, SMALL, STORY, Row, chosen, interleaved, short
 from tests.support import baselines
 from tests.support.measuring import timed
 from viz.backends.local import checking
@@ -52,18 +54,20 @@ def _plain_rate(plain: Any, ids: Sequence[int], count: int = LENGTH, *, greedy: 
     return count / timed(lambda: baselines.generate(plain, ids, count, greedy=greedy))
 
 
-def _rate_rows(work: str, model: LocalModel, rival: Callable[[], float], goal: str) -> Iterator[Row]:
-    measures = partial(_rate, model, STORY), partial(_rate, model, STORY, drafts=False), rival
-    ours, draftless, theirs = interleaved(*measures, rounds=5)
-    yield Row(f"{work}, {short(model.name)}", ours, theirs, "tok/s", goal, higher_is_better=True)
-    yield Row("the same with drafts off", draftless, theirs, "tok/s", "", higher_is_better=True)
+def _rate_rows(
+    work: str, model: LocalModel, rival: Callable[[], float], goal: str, length: int = LENGTH
+) -> Iterator[Row]:
+    measures = (partial(_rate, model, STORY, drafts=drafts, max_tokens=length) for drafts in (False, True))
+    draftless, ours, theirs = interleaved(*measures, rival, rounds=5 if length == LENGTH else 3)
+    yield Row(f"{work}, {short(model.name)}, drafts off", draftless, theirs, "tok/s", goal, higher_is_better=True)
+    yield Row("the same with drafts, as by default", ours, theirs, "tok/s", "", higher_is_better=True)
 
 
 def decode() -> Iterator[Row]:
-    for name, goal in ((SMALL, "3x; 5x"), (DEFAULT, "3x; 5x"), (GPT2, "1.5x; 3x"), (PYTHIA, "1.5x; 3x")):
-        model = _endless(name)
+    for name in chosen(SMALL, DEFAULT, GPT2, PYTHIA):
+        model, goal = _endless(name), "2x; 4x" if name in (GPT2, PYTHIA) else ""
         ids = model.generate(STORY, max_tokens=1).context_ids
-        yield from _rate_rows("decode", model, partial(_plain_rate, baselines.load(name), ids), goal)
+        yield from _rate_rows("against `generate()`", model, partial(_plain_rate, baselines.load(name), ids), goal)
 
 
 def limit() -> Iterator[Row]:
@@ -77,11 +81,11 @@ def limit() -> Iterator[Row]:
 
 
 def fused() -> Iterator[Row]:
-    for name in (SMALL, DEFAULT):
+    for name in chosen(SMALL, DEFAULT):
         with mock.patch.object(checking, "find_layout", return_value=None):
             general = _endless(name)
         ours, theirs = interleaved(partial(_rate, _endless(name), STORY), partial(_rate, general, STORY), rounds=5)
-        yield Row(f"fused path against the general one, {short(name)}", ours, theirs, "tok/s", "1.3x", True)
+        yield Row(f"fused path against the general one, {short(name)}", ours, theirs, "tok/s", "", True)
 
 
 def drafts() -> Iterator[Row]:
@@ -99,16 +103,17 @@ def llama_cpp() -> Iterator[Row]:
     if not find_spec("llama_cpp"):
         print('Skipping llama.cpp; it needs: pip install ".[bench]"')
         return
-    for name in (SMALL, DEFAULT):
-        yield from _against_llama_cpp(_endless(name))
+    for name in chosen(SMALL, DEFAULT, LARGE):
+        goal = "1.25x; 2x" if name == SMALL else "1.1x; 2x"
+        yield from _against_llama_cpp(_endless(name), goal, LENGTH // 2 if name == LARGE else LENGTH)
 
 
-def _against_llama_cpp(model: LocalModel) -> Iterator[Row]:
+def _against_llama_cpp(model: LocalModel, goal: str, length: int) -> Iterator[Row]:
     from llama_cpp import Llama
 
     from tests.support.gguf_file import write_gguf
 
-    trace = model.generate(STORY, max_tokens=LENGTH, **SAMPLING)
+    trace = model.generate(STORY, max_tokens=length, **SAMPLING)
     with tempfile.TemporaryDirectory() as folder:
         path, threads = write_gguf(model.name, Path(folder, "model.gguf")), torch.get_num_threads()
         rival = Llama(str(path), n_threads=threads, n_threads_batch=threads, verbose=False)
@@ -119,12 +124,11 @@ def _against_llama_cpp(model: LocalModel) -> Iterator[Row]:
             for token_id in trace.known_ids[:-1]:
                 rival.eval([token_id])
 
-        yield from _rate_rows("against llama.cpp F16", model, lambda: LENGTH / timed(bare_decode), "aim over 1x")
+        yield from _rate_rows("against llama.cpp F16", model, lambda: length / timed(bare_decode), goal, length)
 
 
 def _long_question(model: LocalModel, tokens: int) -> list[dict[str, Any]]:
-    passage = "".join(model.vocabulary.spell(model.vocabulary.encode(PROSE)[:tokens]))
-    return [{"role": "user", "content": f"Explain this:\n{passage}"}]
+    return [{"role": "user", "content": f"Explain this:\n{_passage(model, tokens)}"}]
 
 
 def reuse() -> Iterator[Row]:
@@ -164,16 +168,66 @@ def batch() -> Iterator[Row]:
         yield Row(f"eight replies against one, after {work}", eight, one, "s", goal, is_cost=True)
 
 
-def score() -> Iterator[Row]:
-    for name in (SMALL, GPT2):
+def _passage(model: LocalModel, tokens: int) -> str:
+    return "".join(model.vocabulary.spell(model.vocabulary.encode(PROSE)[:tokens]))
+
+
+def _scoring_rows(count: int, rounds: int) -> Iterator[Row]:
+    for name in chosen(SMALL, GPT2):
         model, plain = _endless(name), baselines.load(name, dtype=torch.float32)
-        for count, goal in ((1_000, "1.2x; 2x"), (10_000, "0.9x; 2x")):
-            ids = model.vocabulary.encode(PROSE)[:count]
-            text = "".join(model.vocabulary.spell(ids))
-            ours, theirs = interleaved(
-                partial(_cold, model, partial(model.score, text)),
-                partial(timed, partial(baselines.score, plain, ids)),
-                rounds=7 if count == 1_000 else 1,
-                warm_up=count == 1_000,
-            )
-            yield Row(f"scoring {count:,} tokens, {short(name)}", ours, theirs, "s", goal)
+        ours, theirs = interleaved(
+            partial(_cold, model, partial(model.score, _passage(model, count))),
+            partial(timed, partial(baselines.score, plain, model.vocabulary.encode(PROSE)[:count])),
+            rounds=rounds,
+            warm_up=rounds > 1,
+        )
+        yield Row(f"scoring {count:,} tokens, {short(name)}", ours, theirs, "s", "1.1x; 2x")
+
+
+def score() -> Iterator[Row]:
+    return _scoring_rows(1_000, rounds=5)
+
+
+def score_long() -> Iterator[Row]:
+    return _scoring_rows(10_000, rounds=1)
+
+
+def _crowd_rate(model: LocalModel, visitors: int) -> float:
+    """Each has a thread, a seed and a cold cache of their own."""
+
+    def visit(number: int) -> None:
+        model.for_visitor(str(number)).generate(STORY, max_tokens=LENGTH, **SAMPLING | {"seed": number})
+
+    with ThreadPoolExecutor(visitors) as pool:
+        return visitors * LENGTH / _cold(model, lambda: list(pool.map(visit, range(visitors))))
+
+
+def crowd() -> Iterator[Row]:
+    for name in chosen(SMALL, DEFAULT):
+        model = _endless(name)
+        many, one = interleaved(partial(_crowd_rate, model, 16), partial(_crowd_rate, model, 1))
+        yield Row(f"16 visitors in all, against one, {short(name)}", many, one, "tok/s", "3x; 6x", True)
+
+
+def _rate_beside_scoring(model: LocalModel) -> float:
+    scoring, is_done = model.start_scoring([PROSE]), threading.Event()
+    next(scoring.work)
+
+    def keep_scoring() -> None:
+        while not is_done.is_set():
+            next(scoring.work)
+
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(keep_scoring)
+        rate = _rate(model, STORY)
+        is_done.set()
+        job.result()
+    scoring.cancel()
+    return rate
+
+
+def beside() -> Iterator[Row]:
+    for name in chosen(SMALL, DEFAULT):
+        model = _endless(name)
+        shared, alone = interleaved(partial(_rate_beside_scoring, model), partial(_rate, model, STORY))
+        yield Row(f"a reply beside scoring, against alone, {short(name)}", shared, alone, "tok/s", "0.33x; 0.5x", True)

@@ -1,5 +1,6 @@
 """Times two ways of doing one job, turn and turn about, so that a drifting machine affects both alike."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,8 +8,11 @@ from pydoc_data.topics import topics
 from statistics import median
 
 SMALL, DEFAULT = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
+LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 GPT2, PYTHIA = "openai-community/gpt2", "EleutherAI/pythia-160m"
 STORY = [{"role": "user", "content": "Write a long story about a lighthouse keeper who finds a map."}]
+
+MODEL_FILTER = "TOKENHUE_BENCH_MODEL"
 
 # English that every Python installation has: the language reference.
 PROSE = re.sub(r"[ \n*=-]+", " ", " ".join(topics[name] for name in ("execmodel", "compound", "types")))
@@ -37,6 +41,11 @@ def interleaved(*measures: Callable[[], float], rounds: int = 3, warm_up: bool =
     """The median of each measure."""
     results = [[measure() for measure in measures] for _ in range(rounds + warm_up)][warm_up:]
     return [median(column) for column in zip(*results, strict=True)]
+
+
+def chosen(*names: str) -> list[str]:
+    """Those of these models that `--model` leaves."""
+    return [name for name in names if os.environ.get(MODEL_FILTER, "") in name]
 
 
 def short(name: str) -> str:
