@@ -1,13 +1,14 @@
 """Going on from a token of a trace that is already there."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from viz.backends.model import Model
 from viz.backends.windows import window_start
 from viz.core.errors import InputError
-from viz.core.prompt import Prompt
-from viz.core.reply import FAILURE_NOTE, Generation
+from viz.core.prompt import Prompt, check_prompt, tools_of
+from viz.core.reply import ALL_REASONING_NOTE, FAILURE_NOTE, Generation
 from viz.core.settings import Settings
 from viz.core.trace import Candidate, Sampling, Token, Trace
 
@@ -31,18 +32,22 @@ def branch_reply(
         notes.append("The model has changed since the original reply, so the tokens kept from it were scored again.")
     elif any(sampling for _, sampling in earlier):
         notes.append(f"{_OTHER_SETTINGS_NOTE}, up to token {earlier[-1][0]:,}.")
+    tools = tools_of(check_prompt(prompt)) if prompt else ()
     if trace.context_ids and takes_ids:
         prompt = trace.context_ids
     elif not prompt:
         prompt = trace.ids_before(0)
     stop = list(dict.fromkeys(settings.stop + Settings.checked(trace.sampling).stop))
-    generation = model.start(prompt, count, prefix=[*kept, *forced], **options | {"stop": stop})
+    thinking = trace.sampling.get("thinking")  # it is a part of the prompt, which stays as it was
+    generation = model.start(prompt, count, prefix=[*kept, *forced], **options | {"stop": stop, "thinking": thinking})
     for reply in generation.replies:
+        reply.parse = partial(model.parse_reply, tools=tools)
         reply.metadata = replace(
             reply.metadata,
             notes=tuple(dict.fromkeys([*notes, *reply.metadata.notes])),
             dropped_messages=trace.dropped_messages,
             earlier_sampling=earlier,
+            starts_in_reasoning=trace.starts_in_reasoning,
         )
     return generation
 
@@ -69,13 +74,17 @@ def continue_text(model: Model, trace: Trace, keep: int, force: Force, options: 
         earlier_sampling=_earlier_sampling(trace, keep, reply.settings),
         notes=tuple(dict.fromkeys([*_lasting_notes(trace), *reply.metadata.notes])),
         final_space_logprob=None,
+        known_parts=None,
+        tool_calls=(),
     )
     return generation
 
 
 def _lasting_notes(trace: Trace) -> list[str]:
     """Those that hold for a branch too."""
-    return [note for note in trace.notes if not note.startswith((FAILURE_NOTE, _OTHER_SETTINGS_NOTE))]
+    return [
+        note for note in trace.notes if not note.startswith((FAILURE_NOTE, ALL_REASONING_NOTE, _OTHER_SETTINGS_NOTE))
+    ]
 
 
 def _earlier_sampling(trace: Trace, keep: int, settings: Settings) -> tuple[tuple[int, Sampling], ...]:

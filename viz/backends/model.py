@@ -4,12 +4,14 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
+from viz.backends.parsing import parse_reply
 from viz.core.errors import InputError, ModelError, naming_failure
 from viz.core.joining import Join, join
 from viz.core.model_names import public_name
-from viz.core.prompt import Message, Prefix, Prompt, check_prompt, check_text, without_records
+from viz.core.prompt import Message, Prefix, Prompt, Tools, check_prompt, check_text, tools_of, without_records
 from viz.core.reply import Generation, Reply, Stream
 from viz.core.settings import MAX_SEED, SETTINGS, Settings
 from viz.core.step import Step
@@ -58,6 +60,8 @@ class Model(ABC):
 
     def why_not(self, ability: str) -> str:
         """A sentence on an ability or a setting that isn't in `supports`."""
+        if ability == "thinking":
+            return "This model has no thinking switch."
         reason = ABILITIES.get(ability) or f"has no {SETTINGS[ability].label} setting"
         return f"This server ({self.server}) {reason}. For that, load the model locally."
 
@@ -69,7 +73,7 @@ class Model(ABC):
         return self
 
     def generate(self, prompt: Prompt, *, prefix: Prefix = (), **settings: Any) -> Trace:
-        """Continue a string or a list of ids as it is, or answer a list of messages. See `Settings`."""
+        """Continue a string or a list of ids as it is, or answer messages, with any `tools`. See `Settings`."""
         return self.generate_many(prompt, 1, prefix=prefix, **settings)[0]
 
     def generate_many(self, prompt: Prompt, count: int, *, prefix: Prefix = (), **settings: Any) -> list[Trace]:
@@ -129,11 +133,13 @@ class Model(ABC):
         opening = [{"role": "system", "content": system}] if system else []
         return [*opening, {"role": "user", "content": prompt}]
 
-    def start(self, prompt: Prompt, count: int = 1, *, prefix: Prefix = (), **options: Any) -> Generation:
+    def start(
+        self, prompt: Prompt, count: int = 1, *, prefix: Prefix = (), tools: Tools | None = None, **options: Any
+    ) -> Generation:
         """Check the request and return its work, not yet begun. Tokens that open `prefix` keep their records."""
         settings = Settings.checked(options)
         for name in settings.changed:
-            if name not in self.supports:
+            if name not in self.supports and name != "thinking":  # one program can then serve all models
                 raise self.refusal(name)
         if not 1 <= count <= MAX_REPLIES:
             raise InputError(f"Between 1 and {MAX_REPLIES} replies can be drawn at once, not {count}.")
@@ -141,7 +147,19 @@ class Model(ABC):
             raise InputError("Length limit (max_tokens) must be at least 1, unless there is a prefix.")
         seed = secrets.randbelow(2**31) if settings.seed is None else settings.seed
         seeded = [replace(settings, seed=(seed + row) % (MAX_SEED + 1)) for row in range(count)]
-        return self._start(check_prompt(prompt), prefix, seeded)
+        has_switch = "thinking" in self.supports
+        checked = check_prompt(prompt, tools, settings.thinking if has_switch else None)
+        generation = self._start(checked, prefix, seeded)
+        for reply in generation.replies:
+            reply.parse = partial(self.parse_reply, tools=tools_of(checked))
+            if settings.thinking is not None and (isinstance(checked, str) or not has_switch):
+                cause = "Raw text has no thinking switch." if has_switch else self.why_not("thinking")
+                reply.add_notes(f"{cause} The Thinking setting changed nothing.")
+        return generation
+
+    def parse_reply(self, trace: Trace, tools: Tools) -> Trace:
+        """With its calls to any of these tools read."""
+        return parse_reply(trace, tools)
 
     def start_scoring(
         self,

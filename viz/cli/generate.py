@@ -26,6 +26,9 @@ def generate(
     messages: Annotated[
         str | None, Option(metavar="FILE", help="An OpenAI-style list of messages. PROMPT, if given, follows them.")
     ] = None,
+    tools: Annotated[
+        str | None, Option(metavar="FILE", help="An OpenAI-style list of tools to offer. None is ever run.")
+    ] = None,
     verbose: Annotated[bool, Option("--verbose", help="Print each step's top 10, and its perplexity.")] = False,
     encoding: options.Encoding = None,
     model: options.ModelName = None,
@@ -43,14 +46,16 @@ def generate(
 ) -> None:
     """Write a reply, in colour as it comes."""
     from viz.cli.output import Output
+    from viz.core.prompt import parse_tools
 
     settings = read_settings(typed)
     if verbose:
         settings["alternatives"] = max(settings.get("alternatives", 0), _VERBOSE_ROWS)
-    target = Output.checked(form, output, by, False, scale, safe_colours, [messages or ""])
+    target = Output.checked(form, output, by, False, scale, safe_colours, [messages or "", tools or ""])
     request = _prompt(prompt, raw, system, messages, encoding)
-    generation = options.load_model(model, server, extra_body, device, dtype, revision).start(request, **settings)
-    _run(generation, target, verbose)
+    offered = parse_tools(options.read_input(tools, encoding)) if tools else None
+    loaded = options.load_model(model, server, extra_body, device, dtype, revision)
+    _run(loaded.start(request, tools=offered, **settings), target, verbose)
 
 
 def _prompt(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from viz.core.setting_values import Biases, Number, Strings, Switch, WholeNumber, unescape
+from viz.core.setting_values import Biases, Number, OptionalSwitch, Strings, Switch, WholeNumber, unescape
 from viz.core.settings import SETTINGS, Setting
 
 
@@ -37,10 +37,13 @@ def _value(setting: Setting, given: Any) -> Any:
 
 def _parameter(setting: Setting) -> inspect.Parameter:
     default = setting.write(setting.default).replace("\n", " ") or False
-    option = partial(Option, "--" + setting.name.replace("_", "-"), help=setting.help, show_default=default)
+    flag = setting.name.replace("_", "-")
+    option = partial(Option, f"--{flag}", help=setting.help, show_default=default)
     repeated = f"{setting.help} It can be repeated."
     annotation: Any
     match setting.kind:
+        case OptionalSwitch():
+            annotation = Annotated[bool | None, Option(f"--{flag}/--no-{flag}", help=setting.help, show_default=False)]
         case Switch():
             annotation = Annotated[bool | None, option(show_default=False)]
         case Number():

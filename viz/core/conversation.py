@@ -1,8 +1,9 @@
 """A conversation is a tree of turns. Nothing in it is overwritten: a retry, an edit or a branch is a new sibling."""
 
+import json
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -10,12 +11,13 @@ from pydantic import BaseModel, Field, JsonValue
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.packing import PackedTrace
-from viz.core.prompt import Role
+from viz.core.prompt import Message, Role
 from viz.core.sharing import TraceReader, TraceWriter
 from viz.core.trace import Token, Trace, check_version
 
 CONVERSATION_VERSION = 2
 MAX_TURNS = 5000
+_MESSAGE_FIELDS = ("reasoning_content", "tool_calls", "tool_call_id", "name")  # in a turn's `extras`
 
 
 def new_id() -> str:
@@ -65,16 +67,28 @@ class Turn:
         return self.record is not None and self.trace is None
 
     @property
-    def is_blank_reply(self) -> bool:
-        return self.role == "assistant" and not self.content.strip()
+    def text(self) -> str:
+        """All that it says, for when it has no trace: a message that was brought in may have reasoning and calls."""
+        calls = [json.dumps(call, ensure_ascii=False) for call in self._functions_called()]
+        return "\n\n".join(filter(None, (str(self.extras.get("reasoning_content", "")), self.content, *calls)))
+
+    def _functions_called(self) -> list[object]:
+        calls = self.extras.get("tool_calls")
+        return [call.get("function") for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
 
     def set_trace(self, trace: Trace) -> None:
+        """The trace now says all of it."""
         self.trace, self.content = trace, trace.text
+        self.extras = {name: value for name, value in self.extras.items() if name not in _MESSAGE_FIELDS}
 
     def as_message(self, model: str) -> dict[str, Any]:
-        message = {"role": self.role, "content": self.content}
-        if self.role == "assistant" and self.record and self.model == model:
-            return message | self.record.as_message()
+        given = {name: self.extras[name] for name in _MESSAGE_FIELDS if name in self.extras}
+        message = {"role": self.role, "content": self.content} | given
+        if given or self.role != "assistant" or not self.record:
+            return message
+        message |= self.record.as_message()
+        if self.model != model:
+            message.pop("ids", None)
         return message
 
 
@@ -115,6 +129,11 @@ class Conversation:
     def adopt_title(self, title: str) -> None:
         """For version 1, which doesn't say if a title was typed. Its own came from the oldest message."""
         self.typed_title = "" if title == _automatic_title(list(self.turns.values())) else title
+
+    @property
+    def tools(self) -> Any:
+        """Those that it was brought in with, on every branch."""
+        return next((turn.extras["tools"] for turn in list(self.turns.values()) if "tools" in turn.extras), None)
 
     def to_dict(self) -> dict[str, Any]:
         writer = TraceWriter()
@@ -166,6 +185,14 @@ class Conversation:
         self.turns[turn.id] = turn
         self.leaf = turn.id
         return turn
+
+    def add_messages(self, messages: Sequence[Message], system: str) -> None:
+        """Below the branch on show. The first keeps their tools."""
+        tools = {"tools": list(messages[0].tools)} if messages[0].tools else {}
+        for message in messages:
+            extras = {name: value for name, value in message.to_dict().items() if name in _MESSAGE_FIELDS} | tools
+            self.add(Turn(parent=self.leaf, role=message.role, content=message.content, system=system, extras=extras))
+            tools = {}
 
     def remove(self, turn_id: str) -> list[Turn]:
         """Take out that turn and all below it. If they were on show, their newest neighbour takes their place."""
@@ -221,7 +248,7 @@ class Conversation:
         """The branch on show, labelled. A message that was never scored is one token of unknown probability."""
         traces = []
         for number, turn in enumerate(self.path(self.leaf), 1):
-            whole = Token(id=None, text=turn.content, bytes=turn.content.encode(), origin="given")
+            whole = Token(id=None, text=turn.text, bytes=turn.text.encode(), origin="given")
             trace = turn.trace or Trace(model="", finish="scored", tokens=(whole,))
             traces.append(replace(trace, labels={"turn": number, "role": turn.role}))
         return traces
@@ -229,8 +256,8 @@ class Conversation:
     def messages(self, turn_id: str | None, system: str, model: str, then: Turn | None = None) -> list[dict[str, Any]]:
         """The prompt for whatever follows that turn, or follows `then`, a message to be added below it.
 
-        A blank reply is left out. The user's messages on either side become one, as many templates demand that
-        roles alternate.
+        A reply with no answer and no calls is left out. The user's messages on either side become one, as many
+        templates demand that roles alternate.
         """
         messages: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
         turns = self.path(turn_id)
@@ -238,11 +265,15 @@ class Conversation:
             turns.append(then)
         follows_blank = False
         for turn in turns:
+            message = turn.as_message(model)
+            is_blank = turn.role == "assistant" and not message["content"].strip() and "tool_calls" not in message
             if follows_blank and turn.role == "user" and messages and messages[-1]["role"] == "user":
                 messages[-1]["content"] += f"\n\n{turn.content}"
-            elif not turn.is_blank_reply:
-                messages.append(turn.as_message(model))
-            follows_blank = turn.is_blank_reply
+            elif not is_blank:
+                messages.append(message)
+            follows_blank = is_blank
+        if messages and (tools := self.tools):
+            messages[0]["tools"] = tools
         return messages
 
 

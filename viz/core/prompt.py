@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, TypeAdapter, model_validator
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.trace import Candidate, Token
 
-Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 Prefix = Sequence[int | str | Token]
 Role = Literal["system", "user", "assistant", "tool"]
+Tools = Sequence[Mapping[str, Any]]
+
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_OTHER_ROLE_NAMES = {"developer": "system", "function": "tool", "ipython": "tool"}
 
 
 def without_records(prefix: Sequence[int | str | Candidate] | None) -> Prefix:
@@ -40,51 +44,139 @@ def _plain_text(content: object) -> object:
     return check_text(content) if isinstance(content, str) else content
 
 
+def _strict_json(value: dict[str, Any]) -> dict[str, Any]:
+    check_text(json.dumps(value, ensure_ascii=False, allow_nan=False))
+    return value
+
+
+def standard_call(call: dict[str, Any]) -> dict[str, Any]:
+    """OpenAI's shape, but with the arguments as an object, which is how chat templates take them."""
+    function = call.get("function", call)
+    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+        raise ValueError("a tool call needs a function with a name")
+    arguments = function.get("arguments") or {}
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):  # a model may well have written broken JSON
+            arguments = _strict_json(json.loads(arguments))
+    identity = {"id": call["id"]} if call.get("id") else {}
+    return identity | {"type": "function", "function": {"name": function["name"], "arguments": arguments}}
+
+
+_Text = Annotated[str, BeforeValidator(_plain_text)]
+_JsonObject = Annotated[dict[str, JsonValue], AfterValidator(_strict_json)]
+
+
 class Message(BaseModel, frozen=True):
-    role: Annotated[Role, BeforeValidator(lambda role: "system" if role == "developer" else role)]
-    content: Annotated[str, BeforeValidator(_plain_text)]
-    ids: tuple[int, ...] = ()  # of an earlier reply: what the model itself produced
-    lost_tools: bool = Field(default=False, exclude_if=lambda is_so: not is_so)  # it came with calls or definitions
+    role: Annotated[Role, BeforeValidator(lambda role: _OTHER_ROLE_NAMES.get(str(role), role))]
+    content: _Text
+    reasoning: _Text = ""
+    tool_calls: tuple[Annotated[_JsonObject, AfterValidator(standard_call)], ...] = ()
+    tool_call_id: _Text = ""
+    name: _Text = ""
+    ids: tuple[int, ...] = ()  # of an earlier reply: all that the model itself produced
+    # These two are the whole chat's. Every message has them, so that any stretch of the chat is a prompt.
+    tools: tuple[_JsonObject, ...] = ()
+    enable_thinking: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _noting_tools(cls, given: object) -> object:
-        if isinstance(given, Mapping) and (given.get("tool_calls") or given.get("function_call")):
-            return {**given, "lost_tools": True}
-        return given
+    def _with_standard_names(cls, given: object) -> object:
+        if not isinstance(given, Mapping):
+            return given
+        reasoning = next(filter(None, map(given.get, REASONING_FIELDS)), "")
+        calls = given.get("tool_calls") or ([given["function_call"]] if given.get("function_call") else ())
+        optional_content = {"content": ""} if calls or reasoning else {}
+        standard = {"reasoning": reasoning, "tool_calls": calls, "tools": given.get("tools") or ()}
+        return {**optional_content, **given, **standard}
+
+    @property
+    def template_variables(self) -> dict[str, bool]:
+        """The thinking switch, by both of the names that templates have for it."""
+        if self.enable_thinking is None:
+            return {}
+        return {"enable_thinking": self.enable_thinking, "thinking": self.enable_thinking}
+
+    def to_dict(self) -> dict[str, Any]:
+        """As a chat template takes it. A template may test for a field, so empty ones are left out."""
+        optional = {
+            "reasoning_content": self.reasoning,
+            "tool_calls": list(self.tool_calls),
+            "tool_call_id": self.tool_call_id,
+            "name": self.name if self.role == "tool" else "",
+        }
+        return {"role": self.role, "content": self.content} | {key: value for key, value in optional.items() if value}
 
 
-def prompt_notes(prompt: object) -> tuple[str, ...]:
-    """What the model won't see of a checked prompt."""
-    if isinstance(prompt, list) and any(message.lost_tools for message in prompt):
-        return ("The messages' tool calls and tool definitions were left out, so the model didn't see them.",)
-    return ()
-
-
+Prompt = str | Sequence[Mapping[str, Any] | Message] | Sequence[int]
 _MESSAGES = TypeAdapter[list[Message]](Annotated[list[Message], Field(min_length=1)])
+_TOOLS = TypeAdapter[tuple[dict[str, JsonValue], ...]](tuple[_JsonObject, ...])
 
 
 def check_messages(messages: object) -> list[Message]:
     with explaining_invalid('Expected a list of {"role", "content"} messages'):
-        return _MESSAGES.validate_python(messages)
+        checked = _MESSAGES.validate_python(messages)
+    return with_tools(checked, next((message.tools for message in checked if message.tools), None))
+
+
+def _check_tools(tools: object) -> Tools:
+    with explaining_invalid("Expected the tools as a list of JSON schemas"):
+        return _TOOLS.validate_python(tools)
+
+
+def with_tools(messages: list[Message], tools: Tools | None) -> list[Message]:
+    if not tools:
+        return messages
+    checked = _check_tools(tools)
+    return [message.model_copy(update={"tools": checked}) for message in messages]
+
+
+def tools_of(checked: object) -> Tools:
+    """Of a checked prompt."""
+    return checked[-1].tools if isinstance(checked, list) else ()
+
+
+def with_thinking(messages: list[Message], thinking: bool | None) -> list[Message]:
+    if thinking is None:
+        return messages
+    return [message.model_copy(update={"enable_thinking": thinking}) for message in messages]
 
 
 def parse_messages(text: str) -> list[Message]:
     """A JSON list of messages, or a whole request body that holds one."""
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"This isn't valid JSON: {error}.") from None
+    data = _parse_json(text)
     if not isinstance(data, dict):
         return check_messages(data)
-    *earlier, last = check_messages(data.get("messages"))
-    return [*earlier, last.model_copy(update={"lost_tools": True}) if data.get("tools") else last]
+    return with_tools(check_messages(data.get("messages")), _tools_in(data))
 
 
-def check_prompt(prompt: Prompt) -> str | list[Message] | tuple[int, ...]:
+def parse_tools(text: str) -> Tools:
+    """A JSON list of tools, or a whole request body that holds one."""
+    data = _parse_json(text)
+    return _check_tools(_tools_in(data) if isinstance(data, dict) else data)
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"This isn't valid JSON: {error}.") from None
+
+
+def _tools_in(request: dict[str, Any]) -> Any:
+    functions = request.get("functions")  # the older name, whose entries have no wrapper
+    older = [{"type": "function", "function": one} for one in functions] if isinstance(functions, list) else None
+    return request.get("tools") or older
+
+
+def check_prompt(
+    prompt: Prompt, tools: Tools | None = None, thinking: bool | None = None
+) -> str | list[Message] | tuple[int, ...]:
+    is_ids = isinstance(prompt, Collection) and isinstance(next(iter(prompt), None), Integral)
+    if tools and (isinstance(prompt, str) or is_ids):
+        raise InputError("Tools go through the chat template, so they need a list of messages as the prompt.")
     if isinstance(prompt, str):
         return check_text(prompt)
-    if isinstance(prompt, Collection) and isinstance(next(iter(prompt), None), Integral):
+    if is_ids:
         with explaining_invalid("Expected a list of token ids"):
             return TypeAdapter(tuple[int, ...]).validate_python(list(prompt))
-    return check_messages(prompt)
+    return with_thinking(with_tools(check_messages(prompt), tools), thinking)

@@ -3,7 +3,7 @@
 import codecs
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 
 from viz.core.errors import TokenhueError, first_line
@@ -15,6 +15,8 @@ from viz.core.trace import Finish, Token, Trace
 Work = Generator[None, None, None]
 
 FAILURE_NOTE = "This failed: "
+ALL_REASONING_NOTE = "This reply is all reasoning: it ended before any answer."
+_GO_ON = " Continue it, or raise the length limit (max_tokens)."
 
 
 class Detokenizer:
@@ -48,6 +50,7 @@ class Reply:
         self.finish: Finish | None = None
         self.drawn = 0
         self.steps: deque[Step] | None = None  # a comparison puts a queue here, for a scored text's full distributions
+        self.parse: Callable[[Trace], Trace] | None = None  # finds the finished reply's parts
         self._held: list[Token] = []  # may yet turn out to start a stop string, or are half a character
         self._detokenizer = Detokenizer()
         self._first_draw = self._last_draw = 0.0
@@ -64,6 +67,14 @@ class Reply:
     @property
     def trace(self) -> Trace:
         return replace(self.metadata, tokens=tuple(self.tokens), finish=self.finish or "cancelled")
+
+    @property
+    def written(self) -> str:
+        """All its text so far, with what is still held back."""
+        return "".join(token.text for token in self.tokens) + self._held_text()
+
+    def add_notes(self, *notes: str) -> None:
+        self.metadata = replace(self.metadata, notes=tuple(dict.fromkeys(self.metadata.notes + notes)))
 
     def keep(self, token: Token) -> None:
         """Take over a token of an earlier reply as it is. It doesn't end this one."""
@@ -97,6 +108,11 @@ class Reply:
         self.tokens += self._held
         self._held = []
         self.finish = finish
+        trace = self.parse(self.trace) if self.parse else self.trace
+        self.metadata = replace(self.metadata, known_parts=trace.known_parts, tool_calls=trace.tool_calls)
+        is_step = self.drawn <= 1
+        if finish in ("length", "context", "eos") and not is_step and trace.is_all_reasoning:
+            self.add_notes(ALL_REASONING_NOTE + (_GO_ON if finish == "length" else ""))
 
     def _hold(self, token: Token) -> None:
         text = self._detokenizer.spell(token.bytes[1:] if self._drop_space and not len(self) else token.bytes)

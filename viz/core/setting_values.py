@@ -77,7 +77,7 @@ class WholeNumber(Kind):
 class Switch(Kind):
     expected = "true or false"
 
-    def check(self, value: Any) -> bool:
+    def check(self, value: Any) -> bool | None:
         word = str(value).strip().lower()
         if word not in ("true", "false", "1", "0"):
             raise ValueError
@@ -85,6 +85,18 @@ class Switch(Kind):
 
     def write(self, value: Any) -> str:
         return str(value).lower()
+
+
+class OptionalSwitch(Switch):
+    """On, off, or left as the model has it."""
+
+    expected = "true, false or left out"
+
+    def check(self, value: Any) -> bool | None:
+        return None if value in (None, "") else super().check(value)
+
+    def write(self, value: Any) -> str:
+        return "" if value is None else super().write(value)
 
 
 class Strings(Kind):

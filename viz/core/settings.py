@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from viz.core.errors import InputError
-from viz.core.setting_values import Biases, Kind, Number, Strings, Switch, WholeNumber
+from viz.core.setting_values import Biases, Kind, Number, OptionalSwitch, Strings, Switch, WholeNumber
 
 MAX_SEED = 2**53 - 1  # the largest integer that JavaScript holds exactly
 
@@ -259,6 +259,15 @@ class Settings:
         shapes_distribution=False,
         servers=_ALL_SERVERS,
         sent_as={LLAMA_CPP: "n_predict", OLLAMA: "num_predict"},
+    )
+    thinking: bool | None = _declare(
+        None,
+        "Thinking",
+        OptionalSwitch(),
+        "Whether the model reasons before it answers, where its chat template or its server has a switch.",
+        shapes_distribution=False,
+        servers=_ALL_SERVERS,
+        is_sent=False,
     )
     seed: int | None = _declare(
         None,

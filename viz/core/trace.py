@@ -2,9 +2,12 @@
 
 import math
 import sys
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, cached_property
+from itertools import accumulate
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -12,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAda
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.model_names import public_name
+from viz.core.parts import Parts, find_parts
 from viz.core.settings import CUTS
 
 if TYPE_CHECKING:
@@ -179,6 +183,9 @@ class Trace:
     window: int | None = None
     notes: tuple[str, ...] = ()
     final_space_logprob: Logprob | None = None  # as a token's `space_logprob`, for the position after the last
+    starts_in_reasoning: bool | None = None  # whether the prompt opened it; None if that isn't known
+    known_parts: Parts | None = None  # from a server or a parser, where the text's own marks don't tell
+    tool_calls: tuple[dict[str, Any], ...] = ()
     tokens: tuple[Token, ...]
 
     @property
@@ -193,6 +200,39 @@ class Trace:
     @cached_property
     def summary(self) -> Summary:
         return summarise(self.tokens)
+
+    @cached_property
+    def parts(self) -> Parts:
+        return self.known_parts or find_parts(self.text, self.starts_in_reasoning)
+
+    @property
+    def reasoning(self) -> str:
+        """Without the marks around it."""
+        return self.parts.reasoning(self.text)
+
+    @property
+    def answer(self) -> str:
+        """The text, less any reasoning and calls to tools."""
+        return self.parts.answer(self.text)
+
+    @cached_property
+    def answer_index(self) -> int:
+        """How many tokens the reasoning takes, marks included."""
+        starts = list(accumulate((len(token.text) for token in self.tokens), initial=0))
+        return min(bisect_left(starts, self.parts.answer_start), len(self.tokens))
+
+    @property
+    def reasoning_summary(self) -> Summary:
+        return summarise(self.tokens[: self.answer_index])
+
+    @property
+    def answer_summary(self) -> Summary:
+        """Of all that follows the reasoning."""
+        return summarise(self.tokens[self.answer_index :])
+
+    @property
+    def is_all_reasoning(self) -> bool:
+        return bool(self.reasoning) and not self.text[self.parts.answer_start :].strip()
 
     @property
     def is_partial(self) -> bool:
@@ -240,7 +280,12 @@ class Trace:
         said = list(self.tokens)
         while said and not (said[-1].text and said[-1].text.encode().endswith(said[-1].bytes)):
             said.pop()  # the end token, half a character, or what a stop string clipped
-        return {"role": "assistant", "content": self.text, "ids": self.known_ids[: len(said)]}
+        message = {"role": "assistant", "content": self.text, "ids": self.known_ids[: len(said)]}
+        if self.finish == "scored":  # someone else's words go on as they were given
+            return message
+        message["content"] = self.answer
+        optional = {"reasoning_content": self.reasoning, "tool_calls": deepcopy(list(self.tool_calls))}
+        return message | {name: value for name, value in optional.items() if value}
 
     def without_path(self) -> "Trace":
         """With no more of a model folder's path than its last part."""
@@ -260,7 +305,10 @@ class Trace:
             "earlier_sampling": [[end, dict(sampling)] for end, sampling in self.earlier_sampling],
             "scoring": dict(self.scoring),
             "notes": list(public.notes),
+            "known_parts": self.known_parts and asdict(self.known_parts),
+            "tool_calls": deepcopy(list(self.tool_calls)),
             "text": self.text,
+            **({"reasoning": self.reasoning, "answer": self.answer} if self.parts != Parts() else {}),
             "summary": asdict(self.summary),
             "tokens": [_token_to_dict(token) for token in self.tokens],
         }

@@ -11,11 +11,14 @@ from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.context import Context, encode_prompt, encode_user_message
 from viz.backends.local.decoding import Decoder
 from viz.backends.local.scoring import Scorer
+from viz.backends.local.template import has_thinking_switch, prompt_end
 from viz.backends.model import CheckedPrompt, Model, Scoring
+from viz.backends.parsing import parse_reply
 from viz.backends.windows import noting_windows, window_start
 from viz.core.errors import InputError
 from viz.core.history import History
-from viz.core.prompt import Prefix, Prompt, check_messages, check_text
+from viz.core.parts import starts_in_reasoning
+from viz.core.prompt import Prefix, Prompt, Tools, check_messages, check_text
 from viz.core.reply import Generation, Reply
 from viz.core.settings import Settings
 from viz.core.step import Step
@@ -33,6 +36,8 @@ class LocalModel(Model):
         self.context_length = decoder.context_length
         self.logit_count = logit_count
         self.has_chat_template = bool(self.vocabulary.tokenizer.chat_template)
+        if not has_thinking_switch(self.vocabulary):
+            self.supports -= {"thinking"}
 
     def for_visitor(self, name: str) -> "LocalModel":
         view = copy.copy(self)
@@ -61,6 +66,7 @@ class LocalModel(Model):
             self._new_reply(
                 replace(row, stop=tuple(dict.fromkeys(row.stop + context.stop))),
                 context_ids=tuple(context_ids),
+                starts_in_reasoning=starts_in_reasoning(prompt, prompt_end(self.vocabulary, context_ids)),
                 dropped_messages=context.dropped_messages,
                 notes=(*context.notes, *prefix_notes),
             )
@@ -72,6 +78,10 @@ class LocalModel(Model):
                 reply.keep(token)
         known = context_ids + prefix_ids[: len(kept)]
         return Generation(replies, self.decoder.run(known, prefix_ids[len(kept) :], replies))
+
+    def parse_reply(self, trace: Trace, tools: Tools) -> Trace:
+        own = getattr(self.vocabulary.tokenizer, "response_template", None)
+        return parse_reply(trace, tools, own, prompt_end(self.vocabulary, trace.context_ids))
 
     def _room(self, prefix: int, reply: int) -> int | None:
         """For a prompt. However long its reply may be, at most a quarter of the context is kept for that."""

@@ -1,14 +1,17 @@
 """Servers that take token ids, so that a branch goes on from exactly the tokens that were kept."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import replace
 
 from pydantic import AliasChoices, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
+from viz.backends.probes import THINKING_OFF, THINKING_ON
 from viz.backends.remote.connection import Body, RefusedError
 from viz.backends.remote.model import RemoteModel, Request, is_alternative_without_id, typed_token
 from viz.core.errors import InputError
+from viz.core.parts import PROMPT_END_TOKENS
 from viz.core.prompt import Message, Prefix, check_text
 from viz.core.trace import Token
 
@@ -49,6 +52,15 @@ class ByIds(RemoteModel):
             return False
         return True
 
+    async def ask_about_thinking(self) -> None:
+        with suppress(RefusedError, InputError):  # a base model has no template to ask
+            if await self._encode_chat(THINKING_ON) != await self._encode_chat(THINKING_OFF):
+                return
+        self.supports -= {"thinking"}
+
+    async def _render(self, messages: list[Message]) -> str:
+        return await self._decode(await self._encode_chat(messages))
+
     async def _id_of_alternative(self, history: list[int], token: Token) -> list[int]:
         return await self._encode_continuation(token.text)
 
@@ -82,7 +94,8 @@ class ByIds(RemoteModel):
         if not ids:
             raise InputError("The prompt is empty.")
         room = self.context_length - len(ids) if self.context_length else None
-        return Request(*self._completion(ids, alternatives), tokens, tuple(context), tuple(notes), room)
+        end = prompt if isinstance(prompt, str) else await self._decode(context[-PROMPT_END_TOKENS:])
+        return Request(*self._completion(ids, alternatives), tokens, tuple(context), tuple(notes), room, end)
 
     async def _spell(self, history: list[int], ids: list[int]) -> list[Token]:
         """Forced tokens, with no numbers. Each is decoded after those before, to keep spaces and characters whole."""

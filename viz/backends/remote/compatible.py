@@ -3,7 +3,7 @@
 from viz.backends.model import CheckedPrompt
 from viz.backends.remote.connection import Body, Connection, RefusedError
 from viz.backends.remote.dialect import Dialect
-from viz.backends.remote.model import Note, RemoteModel, Request, plain_messages
+from viz.backends.remote.model import Note, RemoteModel, Request
 from viz.backends.remote.sampling import optional_fields
 from viz.backends.remote.tasks import Deliver
 from viz.core.prompt import Prefix
@@ -27,7 +27,7 @@ class OpenAICompatible(RemoteModel):
     async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
         api = self._connection.address.api
         if isinstance(prompt, list):
-            body = {"messages": plain_messages(prompt), "logprobs": True, "top_logprobs": alternatives}
+            body = self._chat_body(prompt) | {"logprobs": True, "top_logprobs": alternatives}
             return Request(f"{api}chat/completions", body, [])
         return Request(f"{api}completions", {"prompt": prompt, "logprobs": min(alternatives, _LEGACY_ALTERNATIVES)}, [])
 
@@ -63,10 +63,15 @@ class OpenRouter(OpenAICompatible):
         super().__init__(name, connection)
         if parameters:
             self._dialect = Dialect(frozenset(optional_fields(Settings(), self.server) - set(parameters)))
+            if "reasoning" not in parameters:
+                self.supports -= {"thinking"}
 
     def _body(self, request: Request, settings: Settings) -> Body:
         """Left to itself, it may choose a provider that ignores `logprobs` or a setting."""
-        return super()._body(request, settings) | {"provider": {"require_parameters": True}}
+        body = super()._body(request, settings) | {"provider": {"require_parameters": True}}
+        if effort := body.pop("reasoning_effort", None):
+            body["reasoning"] = {"enabled": effort != "none"}
+        return body
 
 
 class BehindGateway(OpenAICompatible):

@@ -46,6 +46,7 @@ async def _connect(name: str | None, connection: Connection) -> RemoteModel:
     name = name or listing[0].id
     entry = next((entry for entry in listing if entry.id == name), listing[0])
     model = await _model(name, entry, connection)
+    await model.ask_about_thinking()
     model.context_length = entry.max_model_len
     if isinstance(model, LlamaCpp) and entry.id != name and len(listing) == 1:
         model.notes += (f"The server has only {entry.id}, which answers to any name.",)

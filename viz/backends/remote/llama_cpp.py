@@ -4,7 +4,7 @@ import secrets
 
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.connection import Body
-from viz.backends.remote.model import plain_messages
+from viz.core.parts import MARK_TOKENS
 from viz.core.prompt import Message
 from viz.core.settings import LLAMA_CPP
 
@@ -27,12 +27,12 @@ class LlamaCpp(ByIds):
 
     async def _encode_chat(self, messages: list[Message]) -> list[int]:
         """A message that holds a control token passes through the template as a mark, and is tokenised apart."""
-        turns, mark = plain_messages(messages), secrets.token_hex(8)
+        body, mark = self._chat_body(messages), secrets.token_hex(8)
         if await self._has_control_token("\n".join(message.content for message in messages)):
-            for place, turn in enumerate(turns):
+            for place, turn in enumerate(body["messages"]):
                 if await self._has_control_token(turn["content"]):
                     turn["content"] = f"{mark}{place}{mark}"
-        first, *rest = (await self._ask("apply-template", {"messages": turns}, Text)).text.split(mark)
+        first, *rest = (await self._ask("apply-template", body, Text)).text.split(mark)
         ids = await self._encode(first, is_whole=True)
         for number, text in zip(rest[::2], rest[1::2], strict=True):
             ids += await self._encode_literally(messages[int(number)].content) + await self._encode_continuation(text)
@@ -42,4 +42,6 @@ class LlamaCpp(ByIds):
         return (await self._ask("detokenize", {"tokens": ids}, Text)).text
 
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]:
-        return "completion", {"prompt": ids, "n_probs": alternatives, "post_sampling_probs": False}
+        """It gives a control token no text, unless that is among the `preserved_tokens`."""
+        probabilities = {"n_probs": alternatives, "post_sampling_probs": False}
+        return "completion", {"prompt": ids, "preserved_tokens": MARK_TOKENS} | probabilities

@@ -12,10 +12,13 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from viz.backends.model import CheckedPrompt, Model
-from viz.backends.remote.connection import DONE, Body, Connection
+from viz.backends.probes import MARK, TOOL_PROBES, no_place_notes, tool_parts_in
+from viz.backends.remote.connection import DONE, Body, Connection, RefusedError
+from viz.backends.remote.messages import chat_body
 from viz.backends.remote.sampling import field_names, sampling_fields, settings_of
 from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
 from viz.core.errors import InputError, ModelError, explaining_invalid
+from viz.core.parts import starts_in_reasoning
 from viz.core.prompt import Message, Prefix, check_text
 from viz.core.reply import Generation, Reply, Work
 from viz.core.settings import Settings
@@ -35,6 +38,7 @@ class Request:
     context_ids: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     room: int | None = None  # for new tokens, in the model's context
+    prompt_end: str = ""  # its last words, where they are known
 
 
 @dataclass
@@ -57,6 +61,27 @@ class RemoteModel(Model):
 
     @abstractmethod
     async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request: ...
+
+    async def ask_about_thinking(self) -> None:
+        """Where the server can tell that the model has no thinking switch, it leaves `supports`."""
+
+    async def _render(self, messages: list[Message]) -> str | None:
+        """What the server's chat template makes of them; None if it won't tell."""
+        return None
+
+    async def _notes_on_tools(self, prompt: CheckedPrompt) -> tuple[str, ...]:
+        lacking = []
+        for part in tool_parts_in(prompt) if isinstance(prompt, list) else ():
+            try:
+                rendered = await self._render(TOOL_PROBES[part])
+            except RefusedError:
+                continue  # it took the real messages, so this tells nothing about them
+            if rendered is not None and MARK not in rendered:
+                lacking.append(part)
+        return no_place_notes(lacking)
+
+    def _chat_body(self, messages: list[Message]) -> Body:
+        return chat_body(messages, self.server)
 
     def _sampling(self, settings: Settings) -> Body:
         return sampling_fields(settings, self.server)
@@ -96,10 +121,14 @@ class RemoteModel(Model):
         request = yield from waiting_for(self._request(prompt, prefix, replies[0].settings.alternatives))
         if request.room is not None and request.room < 1:
             raise InputError(f"This is too long for the context of {self.name}. Shorten it, or start a new chat.")
+        notes_on_tools = yield from waiting_for(self._notes_on_tools(prompt))
         for reply in replies:
             if not isinstance(prompt, tuple):
                 reply.metadata = replace(reply.metadata, context_ids=request.context_ids)
-            _add_notes(reply, *request.notes)
+            reply.add_notes(*request.notes, *notes_on_tools)
+            if request.prompt_end and reply.metadata.starts_in_reasoning is None:
+                is_open = starts_in_reasoning(prompt, request.prompt_end)
+                reply.metadata = replace(reply.metadata, starts_in_reasoning=is_open)
             for token in request.prefix[already_kept:]:
                 reply.keep(token)
         yield from self._draw(request, replies)
@@ -136,10 +165,6 @@ def _notes_on_overrides(extra_body: Body, server: str) -> tuple[str, ...]:
     return (f"The extra body overrides the settings for {', '.join(overridden)}.",) if overridden else ()
 
 
-def _add_notes(reply: Reply, *notes: str) -> None:
-    reply.metadata = replace(reply.metadata, notes=tuple(dict.fromkeys(reply.metadata.notes + notes)))
-
-
 def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
     if assembly.reply.finish:
         return
@@ -148,7 +173,7 @@ def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
         value.result()
         raise ModelError("The server closed the connection before the reply had ended. Check its log, and try again.")
     if isinstance(value, Note):
-        _add_notes(assembly.reply, value.text)
+        assembly.reply.add_notes(value.text)
     if value is DONE:
         assembly.close("eos")
     for chunk in chunks_in(value):
@@ -165,10 +190,6 @@ def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
 def is_alternative_without_id(token: Token) -> bool:
     """Whether it was chosen from a top list that gave only texts."""
     return token.id is None and token.origin == "forced" and token.logprob is not None
-
-
-def plain_messages(messages: list[Message]) -> list[Body]:
-    return [{"role": message.role, "content": message.content} for message in messages]
 
 
 def typed_token(text: str) -> Token:

@@ -1,11 +1,14 @@
 """Ollama, by its own routes: those that copy OpenAI's drop top-k, min-p and the penalty."""
 
+from contextlib import suppress
+
 from pydantic import AliasPath, BaseModel, Field
 
 from viz.backends.model import CheckedPrompt
-from viz.backends.remote.connection import Body
-from viz.backends.remote.model import RemoteModel, Request, plain_messages, typed_token
-from viz.core.prompt import Prefix
+from viz.backends.remote.connection import Body, RefusedError
+from viz.backends.remote.model import RemoteModel, Request, typed_token
+from viz.core.errors import InputError
+from viz.core.prompt import Message, Prefix
 from viz.core.settings import OLLAMA, Settings
 from viz.core.trace import Token
 
@@ -17,24 +20,38 @@ class _Rendered(BaseModel):
     prompt: str = Field(validation_alias=AliasPath("_debug_info", "rendered_template"))
 
 
+class _Shown(BaseModel):
+    capabilities: list[str] = []
+
+
 class Ollama(RemoteModel):
     server = OLLAMA
     abilities = ("branch",)
+
+    async def ask_about_thinking(self) -> None:
+        with suppress(RefusedError, InputError):  # the first reply will say what is wrong
+            if "thinking" in (await self._ask("api/show", {}, _Shown)).capabilities:
+                return
+        self.supports -= {"thinking"}
+
+    async def _render(self, messages: list[Message]) -> str:
+        render_only = {"_debug_render_only": True, "stream": False, "options": {"num_predict": 1}}
+        return (await self._ask("api/chat", self._chat_body(messages) | render_only | _NO_CUTS, _Rendered)).prompt
 
     async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request:
         tokens = [part if isinstance(part, Token) else typed_token(str(part)) for part in prefix]
         start = b"".join(token.bytes for token in tokens).decode(errors="replace")
         body: Body = {"logprobs": True, "top_logprobs": alternatives} | _NO_CUTS
-        if isinstance(prompt, list):
-            chat: Body = {"messages": plain_messages(prompt)}
-            if not start:
-                return Request("api/chat", body | chat, tokens)
-            # Many templates close a last assistant message and open a new one, so the prompt is put together here.
-            render_only = {"_debug_render_only": True, "stream": False, "options": {"num_predict": 1}}
-            text = (await self._ask("api/chat", chat | render_only | _NO_CUTS, _Rendered)).prompt + start
-        else:
-            text = f"{prompt}{start}"
-        return Request("api/generate", body | {"prompt": text, "raw": True}, tokens, notes=(_BY_TEXT,) if start else ())
+        thinks = "thinking" in self.supports
+        if isinstance(prompt, list) and not (start or thinks or prompt[-1].tools):
+            return Request("api/chat", body | self._chat_body(prompt), tokens)
+        # Its chat route keeps the tokens that mark reasoning and calls to itself, and many templates close a last
+        # assistant message and open a new one. So the prompt is put together here.
+        text = await self._render(prompt) if isinstance(prompt, list) else str(prompt)
+        body |= {"prompt": text + start, "raw": True}
+        if thinks:
+            body["think"] = False  # with a raw prompt, this only keeps it from parsing the reply
+        return Request("api/generate", body, tokens, notes=(_BY_TEXT,) if start else (), prompt_end=text)
 
     def _sampling(self, settings: Settings) -> Body:
         return {"options": super()._sampling(settings)}

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 from viz.backends.model import CheckedPrompt, Scoring
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.connection import Body
-from viz.backends.remote.model import plain_messages
 from viz.backends.remote.tasks import waiting_for
 from viz.backends.windows import noting_windows, windows
 from viz.core.errors import InputError, ModelError, explaining_invalid, naming_failure
@@ -46,7 +45,7 @@ class Vllm(ByIds):
         return (await self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, Tokens)).tokens
 
     async def _encode_chat(self, messages: list[Message]) -> list[int]:
-        body = {"messages": plain_messages(messages), "add_generation_prompt": True}
+        body = self._chat_body(messages) | {"add_generation_prompt": True}
         return (await self._ask("tokenize", body, Tokens)).tokens
 
     async def _decode(self, ids: list[int]) -> str:

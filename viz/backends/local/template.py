@@ -1,0 +1,71 @@
+"""A tokenizer's chat template: the text that it makes of messages, and what it has a place for."""
+
+from collections.abc import Sequence
+
+from jinja2 import TemplateError
+
+from viz.backends.local.vocabulary import Vocabulary
+from viz.backends.model import TRANSCRIPT_END
+from viz.backends.probes import MARK, QUESTION, THINKING_OFF, THINKING_ON, TOOL_PROBES, tool_parts_in
+from viz.core.errors import InputError
+from viz.core.parts import PROMPT_END_TOKENS, find_parts
+from viz.core.prompt import Message
+
+
+def render(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generation_prompt: bool = True) -> str:
+    if not vocabulary.tokenizer.chat_template:
+        # A reply that came from this format brings its own leading space.
+        lines = (f"{turn.role.title()}:{'' if turn.ids else ' '}{turn.content}\n" for turn in messages)
+        return "".join(lines) + (TRANSCRIPT_END if add_generation_prompt else "")
+    try:
+        return _apply(vocabulary, messages, add_generation_prompt)
+    except (TemplateError, TypeError) as error:  # the second: it joins text to a value of another kind
+        lacking = tool_parts_without_place(vocabulary, messages)
+        cause = f" It has no place for {' or '.join(lacking)}." if lacking else ""
+        raise InputError(f"The model's chat template refuses these messages: {error}{cause}") from error
+
+
+def prompt_end(vocabulary: Vocabulary, ids: Sequence[int]) -> str:
+    return "".join(vocabulary.spell(ids[-PROMPT_END_TOKENS:]))
+
+
+def has_thinking_switch(vocabulary: Vocabulary) -> bool:
+    return _probe(vocabulary, THINKING_ON) != _probe(vocabulary, THINKING_OFF)
+
+
+def tool_parts_without_place(vocabulary: Vocabulary, messages: Sequence[Message]) -> list[str]:
+    return [part for part in tool_parts_in(messages) if MARK not in _probe(vocabulary, TOOL_PROBES[part])]
+
+
+def with_reasoning_apart(vocabulary: Vocabulary, message: Message) -> Message:
+    """A reply's reasoning may have come inside its content. It is moved to where the template reads it, if anywhere."""
+    if message.role != "assistant" or message.reasoning:
+        return message
+    parts = find_parts(message.content)
+    reasoned = Message(role="assistant", content="!", reasoning=MARK)
+    if not parts.answer_start or MARK not in _probe(vocabulary, [QUESTION, reasoned], add_generation_prompt=False):
+        return message
+    text = message.content
+    return message.model_copy(update={"reasoning": parts.reasoning(text), "content": text[parts.answer_start :]})
+
+
+def _probe(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generation_prompt: bool = True) -> str:
+    """Empty if the template refuses."""
+    if not vocabulary.tokenizer.chat_template:
+        return render(vocabulary, messages)
+    try:
+        return _apply(vocabulary, messages, add_generation_prompt)
+    except (TemplateError, TypeError):
+        return ""
+
+
+def _apply(vocabulary: Vocabulary, messages: Sequence[Message], add_generation_prompt: bool) -> str:
+    return str(
+        vocabulary.tokenizer.apply_chat_template(
+            [message.to_dict() for message in messages],
+            tools=list(messages[-1].tools) or None,
+            tokenize=False,
+            add_generation_prompt=add_generation_prompt,
+            **messages[-1].template_variables,
+        )
+    )
