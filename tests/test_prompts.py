@@ -49,7 +49,7 @@ def test_any_text_survives_tokens(tiny, sentencepiece, text):
 def test_sentencepiece_keeps_its_spaces(sentencepiece):
     assert [token.text for token in sentencepiece.score("a b").tokens] == ["a", " b"]
     assert sentencepiece.generate("a", prefix=["b", " c 🦩"], max_tokens=0).text == "b c 🦩"
-    assert sentencepiece.score("b", context="a").tokens[0].bytes == b"b"
+    assert sentencepiece.score("b", context="a", exact_join=True).tokens[0].bytes == b"b"
 
 
 def test_a_model_without_a_template_gets_a_transcript(tmp_path):
