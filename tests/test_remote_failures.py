@@ -97,7 +97,7 @@ def test_stop_interrupts_tokenising(start):
     def script(path, body):
         if body is None:
             return Answer({"data": [{"id": "served", "owned_by": "vllm"}]})
-        return Answer(events=endless()) if body["prompt"] == "a" else Answer({"tokens": [1]})
+        return Answer(events=endless()) if body.get("prompt") == "a" else Answer({"tokens": [1]})
 
     with stand_in(script) as server:
         generation = start(viz.load(server=server.url))

@@ -94,8 +94,14 @@ class ByIds(RemoteModel):
         if not ids:
             raise InputError("The prompt is empty.")
         room = self.context_length - len(ids) if self.context_length else None
-        end = prompt if isinstance(prompt, str) else await self._decode(context[-PROMPT_END_TOKENS:])
+        end = prompt if isinstance(prompt, str) else await self._prompt_end(context)
         return Request(*self._completion(ids, alternatives), tokens, tuple(context), tuple(notes), room, end)
+
+    async def _prompt_end(self, ids: list[int]) -> str:
+        """A gateway may pass on /tokenize alone. The reply's own marks then have to tell where its reasoning is."""
+        with suppress(RefusedError):
+            return await self._decode(ids[-PROMPT_END_TOKENS:])
+        return ""
 
     async def _spell(self, history: list[int], ids: list[int]) -> list[Token]:
         """Forced tokens, with no numbers. Each is decoded after those before, to keep spaces and characters whole."""
