@@ -1,4 +1,5 @@
 import { clamp, listenWhileConnected, make } from "./dom.js";
+import { perplexityText, probabilityText, sampledText } from "./formats.js";
 
 const ID = "tokenhue-dropdown";
 // An event, as each cell of a notebook has its own copy of this script.
@@ -22,7 +23,7 @@ export class Dropdown {
     });
   }
 
-  show(passage, index, anchor, { canBranch, canInspect, passThrough }) {
+  show(passage, index, target, { canBranch, canInspect, passThrough }) {
     const token = passage.token(index);
     const pieces = passage.pieces(index);
     this.element.replaceChildren(
@@ -39,7 +40,7 @@ export class Dropdown {
       this.root.append(this.element);
     }
     this.element.togglePopover(true);
-    this.place(anchor);
+    this.place(target);
     clearTimeout(this.#settling);
     this.element.classList.toggle("settling", passThrough);
     this.#settling = setTimeout(() => this.element.classList.remove("settling"), SETTLE_MS);
@@ -49,18 +50,22 @@ export class Dropdown {
     if (this.element.isConnected) this.element.togglePopover(false);
   }
 
-  /** Touching the token, below it or else above, and wholly on screen. */
-  place(anchor) {
+  /** Touching the `target` rectangle and wholly on screen: below it, else above, else beside it on a low screen. */
+  place(target) {
     const { clientWidth } = document.documentElement;
-    const lines = [...anchor.getClientRects()];
-    const token = lines.find((line) => line.width) ?? lines[0] ?? anchor.getBoundingClientRect();
-    const below = innerHeight - token.bottom - MARGIN;
-    const above = token.top - MARGIN;
+    const below = innerHeight - target.bottom - MARGIN;
+    const above = target.top - MARGIN;
     const { style } = this.element;
-    style.maxHeight = `${clamp(Math.max(below, above), 120, innerHeight - 2 * MARGIN)}px`;
-    const { width, height } = this.element.getBoundingClientRect();
-    const top = height <= below || below > above ? token.bottom : token.top - height;
-    style.left = `${clamp(token.left - 16, MARGIN, clientWidth - width - MARGIN)}px`;
+    style.maxHeight = `${innerHeight - 2 * MARGIN}px`;
+    let { width, height } = this.element.getBoundingClientRect();
+    const sides = [target.right, target.left - width].filter((x) => x >= MARGIN && x + width <= clientWidth - MARGIN);
+    const isBeside = height > Math.max(below, above) && sides.length > 0;
+    if (!isBeside) {
+      style.maxHeight = `${clamp(Math.max(below, above), 120, innerHeight - 2 * MARGIN)}px`;
+      ({ width, height } = this.element.getBoundingClientRect());
+    }
+    const top = height <= below || below > above ? target.bottom : target.top - height;
+    style.left = `${isBeside ? sides[0] : clamp(target.left - 16, MARGIN, clientWidth - width - MARGIN)}px`;
     style.top = `${clamp(top, MARGIN, innerHeight - height - MARGIN)}px`;
   }
 }
@@ -73,13 +78,13 @@ function bothSides(passage, token) {
   const [other, bits, kl] = token.versus;
   const tables = passage.sides.map((side, place) => numbers(side === passage ? token : side.token(other), false, "AB"[place]));
   const verdict = bits ? `${Math.abs(bits).toFixed(2)} bits likelier in ${bits > 0 ? "B" : "A"}` : "As likely in both";
-  const divergence = kl !== undefined && `; KL ${kl.toFixed(3)} nats`;
+  const divergence = kl !== null && `; KL ${kl.toFixed(3)} nats`;
   return [make("div", { class: "both" }, ...tables), make("p", {}, verdict, divergence)];
 }
 
 function candidates(token, canBranch, title = "Token") {
   const rows = token.listed;
-  const hasSampler = rows.some((row) => row.sampled);
+  const hasSampler = rows.some((row) => row.sampled !== null);
   const head = [title, "Probability", hasSampler && "Sampled"].filter(Boolean);
 
   const line = (row) => {
@@ -89,30 +94,29 @@ function candidates(token, canBranch, title = "Token") {
       "tr",
       {
         class: `hue-probability${isChosen ? " is-chosen" : ""}`,
-        style: `--p:${Number(row.probability)}`,
+        style: row.logprob !== null && `--p:${Math.exp(row.logprob)}`,
         "aria-current": isChosen && "true",
         "data-row": canBranch && rows.indexOf(row),
       },
       make("td", {}, make("code", {}, row.label), rank, make("i", { class: "bar" })),
-      make("td", {}, row.probability),
-      hasSampler && make("td", { class: row.sampled.startsWith("cut") && "cut" }, row.sampled),
+      make("td", {}, probabilityText(row.logprob)),
+      hasSampler && make("td", { class: row.cutBy && "cut" }, sampledText(row)),
     );
   };
 
-  const perplexity = make(
-    "tr",
-    { class: "hue-perplexity", style: `--x:${token.torn}` },
-    make("th", { scope: "row" }, "Perplexity"),
-    make("td", {}, token.perplexity),
-    hasSampler && make("td"),
-  );
-  return make(
+  const table = make(
     "table",
     {},
     make("thead", {}, make("tr", {}, ...head.map((name) => make("th", {}, name)))),
     make("tbody", {}, ...rows.map(line)),
-    make("tfoot", {}, perplexity),
   );
+  const perplexity = make(
+    "p",
+    { class: "step-perplexity hue-perplexity", style: token.perplexity !== null && `--x:${token.perplexity}` },
+    "Perplexity of this step ",
+    make("b", {}, perplexityText(token)),
+  );
+  return make("div", {}, table, perplexity);
 }
 
 function unscored(token) {

@@ -1,7 +1,23 @@
-const passages = new WeakMap();
-const FARTHEST_HIDDEN_RUN = 60;
+import { make } from "./dom.js";
 
-const readRow = ([label, probability, sampled = ""]) => ({ label, probability, sampled });
+/**
+ * The shapes that viz/render/spans.py, elements.py and body.py declare.
+ * @typedef {[label: string, logprob: ?number, sampledOrCutBy?: number | string]} Row
+ * @typedef {{forced?: boolean, isLowerBound?: boolean, pieces?: number, remark?: string,
+ *   versus?: [other: ?number, bits: number, kl: ?number]}} Details
+ * @typedef {[top: Row[], chosen: Row | number, rank: ?number, perplexity: ?number, details: Details]} TokenRecord
+ * @typedef {{path: number[], drop: number, html: string}} Edit
+ * @typedef {{records: TokenRecord[], clear: boolean, edits: Edit[]}} Update
+ * @typedef {{keep: number, records: TokenRecord[], html: string}} Revision
+ */
+
+const passages = new WeakMap();
+
+/** @param {Row} row */
+function readRow([label, logprob, sampler = null]) {
+  const isCut = typeof sampler === "string";
+  return { label, logprob, sampled: isCut ? 0 : sampler, cutBy: isCut ? sampler : null };
+}
 
 /** One coloured text and its records, which are parsed when first needed. */
 export class Passage {
@@ -19,18 +35,18 @@ export class Passage {
     this.body = root.querySelector(".body");
   }
 
+  /** @returns {TokenRecord[]} */
   get records() {
     return (this.#records ??= JSON.parse(this.root.dataset.records));
   }
 
-  /** Reads a record that viz/render/spans.py wrote. */
   token(index) {
-    const [rows, place, rank, perplexity, bits, details] = this.records[index];
+    const [rows, place, rank, perplexity, details] = this.records[index];
     const top = rows.map(readRow);
-    const torn = Number(perplexity.replace(/[^\d.e+]/g, "") || NaN);
     const chosen = Array.isArray(place) ? readRow(place) : top[place];
     const listed = top.includes(chosen) ? top : [...top, chosen];
-    return { top, chosen, listed, rank, perplexity, torn, bits, ...details };
+    const bits = chosen.logprob === null ? null : Math.abs(chosen.logprob) / Math.LN2;
+    return { top, chosen, listed, rank, perplexity, bits, ...details };
   }
 
   /** In a comparison: the passages of A and B. */
@@ -47,14 +63,14 @@ export class Passage {
     return [index];
   }
 
-  /** Markdown hides some tokens; a hidden one stands at its nearest visible neighbour. */
+  /** A token has several elements where Markdown styles its parts differently. */
+  elements(index) {
+    return [...this.body.querySelectorAll(`[data-i="${index}"]`)];
+  }
+
   element(index) {
-    for (let distance = 0; distance < FARTHEST_HIDDEN_RUN; distance++) {
-      const at = (near) => this.body.querySelector(`[data-i="${near}"]`);
-      const element = at(index + distance) ?? at(index - distance);
-      if (element) return element;
-    }
-    return this.body;
+    const elements = this.elements(index);
+    return elements.find((element) => element.textContent.trim()) ?? elements[0] ?? this.body;
   }
 
   leastSureFirst() {
@@ -62,17 +78,39 @@ export class Passage {
     return [...bits.keys()].filter((index) => bits[index] !== null).sort((a, b) => bits[b] - bits[a]);
   }
 
-  /** Applies an update that viz/render/body.py wrote. */
-  append({ records, closed, tail }) {
+  /** @param {Update} update */
+  append({ records, clear, edits }) {
     for (const record of records) this.records.push(record);
-    if (!this.tail) {
-      this.tail = this.body.appendChild(document.createElement("div"));
-      this.tail.className = "raw tail";
+    if (clear) this.body.replaceChildren();
+    for (const { path, drop, html } of edits) {
+      const parent = path.reduce(childFromEnd, this.body);
+      for (let count = 0; count < drop; count++) parent.lastElementChild.remove();
+      parent.insertAdjacentHTML("beforeend", html);
     }
-    if (closed) {
-      this.tail.insertAdjacentHTML("beforebegin", closed);
-      this.tail.replaceChildren();
-    }
-    this.tail.insertAdjacentHTML("beforeend", tail);
   }
+
+  /**
+   * @param {Revision} revision
+   * @param {string} bodiless The new passage's HTML, for all that stands under the text.
+   */
+  revise({ keep, records, html }, bodiless) {
+    const isDropped = (token) => token && Number(token.dataset.i) >= keep;
+    while (isDropped(this.body.lastElementChild?.firstElementChild)) this.body.lastElementChild.remove();
+    const part = this.body.lastElementChild ?? this.body.appendChild(make("div", { class: "part raw", dir: "auto" }));
+    while (isDropped(part.lastElementChild)) part.lastElementChild.remove();
+    part.insertAdjacentHTML("beforeend", html);
+    this.#records = this.records.slice(0, keep).concat(records);
+
+    const template = make("template");
+    template.innerHTML = bodiless;
+    while (this.body.nextSibling) this.body.nextSibling.remove();
+    this.root.append(...template.content.querySelectorAll(".passage > .body ~ *"));
+    this.plot = this.cursor = this.unsurePlace = null;
+  }
+}
+
+function childFromEnd(parent, place) {
+  let child = parent.lastElementChild;
+  for (let count = 0; count < place; count++) child = child.previousElementSibling;
+  return child;
 }

@@ -10,7 +10,7 @@ export class Plot {
     this.marker = frame.querySelector("i");
     const tokens = passage.records.map((_, index) => passage.token(index));
     this.surprisal = tokens.map((token) => token.bits ?? NaN);
-    this.entropy = tokens.map((token) => Math.log2(token.torn));
+    this.entropy = tokens.map((token) => Math.log2(token.perplexity ?? NaN));
     new ResizeObserver(() => this.#draw()).observe(frame);
   }
 

@@ -12,7 +12,7 @@ const LINGER_MS = 180;
  * `actions` are canBranch(passage), branch(passage, index, { row }) and inspect(passage, index, options).
  */
 export class Viewer {
-  /** The token whose dropdown is open: { passage, index, anchor, isHover }. */
+  /** The token whose dropdown is open: { passage, index, anchor, line, marked, isHover }. */
   current = null;
   isEnabled = true;
   #leaving;
@@ -33,6 +33,7 @@ export class Viewer {
     this.#listenToPointer();
     this.#listenToKeys();
     this.#listenToSummaries();
+    listenWhileConnected(root, document, "copy", (event) => copyAsWritten(root, event));
     root.addEventListener("scroll", () => this.refresh(), true); // which doesn't leave a shadow root
     listenWhileConnected(root, window, "scroll", () => this.refresh(), true);
     listenWhileConnected(root, window, "resize", () => this.refresh());
@@ -47,25 +48,28 @@ export class Viewer {
     if (!this.isEnabled) this.close();
   }
 
-  /** `at` is the element to open at, if the pointer is on one; otherwise the token is scrolled into view. */
-  open(passage, index, { at = null, isHover = false } = {}) {
+  /**
+   * `at` is the element to open at, if the pointer is on one; otherwise the token is scrolled into view.
+   * `line` says which of its rectangles, if it wraps.
+   */
+  open(passage, index, { at = null, line = null, isHover = false } = {}) {
     this.#unmark();
     const anchor = at ?? passage.element(index);
     if (!at) {
       anchor.closest("details")?.setAttribute("open", "");
       anchor.scrollIntoView({ block: "nearest" });
     }
-    const marked = anchor.matches(".tok") ? anchor : passage.element(index);
-    this.current = { passage, index, anchor, marked, isHover };
+    const marked = passage.elements(index);
+    this.current = { passage, index, anchor, line, marked, isHover };
     passage.cursor = index;
     passage.plot?.mark(index);
-    marked.classList.add("current");
+    for (const element of marked) element.classList.add("current");
     if (!this.isEnabled) return;
     passage.body.setAttribute("aria-describedby", this.dropdown.element.id);
     this.dropdown.element.setAttribute("aria-live", isHover ? "off" : "polite");
-    this.dropdown.show(passage, index, anchor, {
-      canInspect: Boolean(this.actions && passage.key),
-      canBranch: Boolean(this.actions?.canBranch(passage)),
+    this.dropdown.show(passage, index, rectangleOf(anchor, line), {
+      canInspect: Boolean(this.actions?.inspect && passage.key),
+      canBranch: Boolean(this.actions?.canBranch?.(passage)),
       passThrough: isHover,
     });
   }
@@ -78,7 +82,7 @@ export class Viewer {
 
   #unmark() {
     clearTimeout(this.#leaving);
-    this.current?.marked.classList.remove("current");
+    for (const element of this.current?.marked ?? []) element.classList.remove("current");
     this.current?.passage.plot?.mark(null);
     this.current?.passage.body.removeAttribute("aria-describedby");
   }
@@ -86,12 +90,12 @@ export class Viewer {
   /** Follows the open token after scrolling, or after its element was replaced. */
   refresh() {
     if (!this.current) return;
-    const { passage, index, anchor, isHover } = this.current;
+    const { passage, index, anchor, line, isHover } = this.current;
     if (anchor.isConnected) {
       const { top, bottom } = anchor.getBoundingClientRect();
-      return bottom < 0 || top > innerHeight ? this.close() : this.dropdown.place(anchor);
+      return bottom < 0 || top > innerHeight ? this.close() : this.dropdown.place(rectangleOf(anchor, line));
     }
-    const successor = this.passage(passage.key);
+    const successor = passage.root.isConnected ? passage : this.passage(passage.key);
     if (successor?.records[index]) this.open(successor, index, { at: successor.element(index), isHover });
     else this.close();
   }
@@ -121,7 +125,7 @@ export class Viewer {
       const token = event.target.closest(".tok");
       if (token && !event.buttons) {
         clearTimeout(this.#leaving);
-        if (token !== this.current?.anchor) this.#openAt(token, true);
+        if (token !== this.current?.anchor || lineAt(token, event) !== this.current.line) this.#openAt(token, event, true);
       } else if (this.dropdown.element.contains(event.target)) {
         clearTimeout(this.#leaving);
       } else if (event.target.matches(".plot canvas")) {
@@ -142,9 +146,9 @@ export class Viewer {
       if (!this.isEnabled || !getSelection().isCollapsed) return;
       if (this.wasTouched) {
         if (token !== this.current?.anchor) event.preventDefault(); // in a link, the second tap follows it
-        this.#openAt(token, false);
+        this.#openAt(token, event, false);
       } else if (!token.closest("a")) {
-        this.actions?.inspect(Passage.of(token), Number(token.dataset.i));
+        this.actions?.inspect?.(Passage.of(token), Number(token.dataset.i));
       }
     });
     delegate(this.dropdown.element, "click", "[data-row]", (row) => this.#branch(Number(row.dataset.row)));
@@ -152,11 +156,10 @@ export class Viewer {
     delegate(this.dropdown.element, "click", "[data-piece]", (button) => {
       this.open(this.current.passage, Number(button.dataset.piece), { at: this.current.anchor });
     });
-    delegate(this.root, "click", ".rich a", (link) => Object.assign(link, { target: "_blank", rel: "noreferrer" }));
   }
 
-  #openAt(token, isHover) {
-    this.open(Passage.of(token), Number(token.dataset.i), { at: token, isHover });
+  #openAt(token, event, isHover) {
+    this.open(Passage.of(token), Number(token.dataset.i), { at: token, line: lineAt(token, event), isHover });
   }
 
   #leave() {
@@ -167,14 +170,14 @@ export class Viewer {
 
   #branch(row) {
     const { passage, index } = this.current;
-    if (!passage.token(index).listed[row] || !this.actions?.canBranch(passage)) return;
+    if (!passage.token(index).listed[row] || !this.actions?.canBranch?.(passage)) return;
     this.close();
     this.actions.branch(passage, index, { row });
   }
 
   #inspect(passage, index, options) {
     this.close();
-    this.actions?.inspect(passage, index, options);
+    this.actions?.inspect?.(passage, index, options);
   }
 
   #listenToKeys() {
@@ -234,9 +237,34 @@ export class Viewer {
   }
 }
 
+/** The browser would put tabs between a table's cells, and line ends where a long text is cut into parts. */
+function copyAsWritten(root, event) {
+  const selection = root.getRootNode().getSelection?.() ?? getSelection();
+  if (selection.isCollapsed || event.target.matches?.("input, textarea")) return;
+  const range = selection.getRangeAt(0);
+  const common = range.commonAncestorContainer;
+  if (!root.contains(common) || !(common.closest ? common : common.parentElement).closest(".body")) return;
+  const contents = range.cloneContents();
+  contents.querySelector("summary")?.remove();
+  event.clipboardData.setData("text/plain", contents.textContent);
+  event.preventDefault();
+}
+
+/** Which of an element's rectangles the pointer is on, or null. */
+function lineAt(element, { clientY }) {
+  const line = [...element.getClientRects()].findIndex(({ top, bottom }) => top <= clientY && clientY <= bottom);
+  return line < 0 ? null : line;
+}
+
+/** By default the widest: the first word of a wrapped line leaves its space on the line above. */
+function rectangleOf(element, line = null) {
+  const rectangles = [...element.getClientRects()];
+  return rectangles[line] ?? rectangles.reverse().sort((a, b) => b.width - a.width)[0] ?? element.getBoundingClientRect();
+}
+
 /** The token straight above (direction -1) or below (1) the one at `index`. */
 function onNextLine(passage, index, direction) {
-  const box = (at) => passage.element(at).getClientRects()[0] ?? passage.body.getBoundingClientRect();
+  const box = (at) => rectangleOf(passage.element(at));
   const from = box(index);
   let best = index;
   let lineTop = null;

@@ -1,5 +1,6 @@
-"""The viewer, on exported pages of made-up traces, and in the app where the layout matters."""
+"""The viewer, on exported pages of made-up traces."""
 
+import json
 import math
 import re
 from dataclasses import replace
@@ -8,11 +9,22 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.pages import Viewer
-from tests.tiny import PROSE
+from tests.support.markdown import tokens_of
 from viz import Candidate, Token, Trace
+from viz.render import formats
+from viz.render.body import LiveBody, revision
+from viz.render.page import document, toolbar, viewer_script, viewer_styles
+from viz.render.passage import open_passage, passage
 from viz.render.scales import SCALES, measures_of
+from viz.render.spans import Spans
 
 HOSTILE = ['"><img src=x onerror=f()>', "${1}", "{{x}}", "</script>", "' onfocus='f()", "&amp;"]
+WORDS = [" harbour"] * 500
+REPLY = (
+    "# Title\n\n1912.\n\n1. **one**\n1. `two`\n   - [three](https://a.example)\n\n> quoted\n\n---\n"
+    "| a | b |\n|---|--:|\n| P(A|B) | 2*3*4 |\n\n```py\nif x:\n\n\ty = 1\n```\n" + "a" + " " * 200 + "b"
+)
+PHONE = {"has_touch": True, "is_mobile": True}
 
 
 def entry(id_, text, probability, **more):
@@ -20,10 +32,10 @@ def entry(id_, text, probability, **more):
     return {"id": id_, "text": "" if data is text else text, "bytes": data, "logprob": math.log(probability), **more}
 
 
-def token(text, probability=0.5, torn=2.0, rank=1, others=(), id_=1):
+def token(text, probability=0.5, perplexity=2.0, rank=1, others=(), id_=1):
     own = entry(id_, text, probability, logit=1.0)
     top = [Candidate(**own)] * (rank <= 5) + [Candidate(**other) for other in others]
-    return Token(**own, origin="sampled", rank=rank, entropy=math.log(torn), top=tuple(top))
+    return Token(**own, origin="sampled", rank=rank, entropy=math.log(perplexity), top=tuple(top))
 
 
 @pytest.fixture
@@ -34,6 +46,28 @@ def show(new_page):
         return Viewer(page)
 
     return show
+
+
+@pytest.fixture
+def show_html(new_page):
+    def show(content, **options):
+        page = new_page(**options)
+        page.set_content(document("Title", content))
+        return Viewer(page)
+
+    return show
+
+
+def trace_of(tokens):
+    return Trace(model="m", finish="length", tokens=tuple(tokens))
+
+
+def copied(viewer):
+    viewer.selected_text(viewer.page.locator(".body"))
+    listen = "addEventListener('copy', event => window.copied = event.clipboardData.getData('text/plain'))"
+    viewer.page.evaluate(listen)
+    viewer.page.keyboard.press("ControlOrMeta+c")
+    return viewer.page.evaluate("window.copied")
 
 
 def background(element):
@@ -50,13 +84,13 @@ def test_the_dropdowns_rows(show):
         entry(3, b"\xa9", 0.00004),
         entry(4, "\n", 1e-6),
     ]
-    viewer = show(token("no", 0.61234, torn=2.34567, others=others))
+    viewer = show(token("no", 0.61234, perplexity=2.34567, others=others))
     viewer.hover(viewer.tokens.first)
     expect(viewer.rows).to_have_text(["no0.6123", "␣no0.2500cut by top-p", "<0xA9>4.0e-05", "↵1.0e-06"])
     expect(viewer.dropdown.locator("[aria-current]")).to_have_text("no0.6123")
-    expect(viewer.dropdown.locator("tfoot tr")).to_have_text("Perplexity2.3457")
+    expect(viewer.dropdown.locator("table + p")).to_have_text("Perplexity of this step 2.3457")
     assert channels(background(viewer.rows.nth(1)))[:3] == [255, 127, 0]
-    assert channels(background(viewer.dropdown.locator("tfoot tr")))[:3] == [255, 234, 234]
+    assert channels(background(viewer.dropdown.locator("table + p")))[:3] == [255, 234, 234]
     first, second = (viewer.rows.nth(row).locator(".bar").bounding_box()["width"] for row in (0, 1))
     assert first / second == pytest.approx(0.61234 / 0.25, 0.02)
 
@@ -84,27 +118,87 @@ def test_text_stays_text(show):
     for place, text in enumerate(HOSTILE):
         viewer.hover(viewer.tokens.nth(place))
         expect(viewer.rows.locator("code")).to_have_text(text.replace(" ", "␣"))
-    viewer.button("Statistics").click()
+    viewer.button("Details").click()
     expect(viewer.tokens).to_have_text(HOSTILE)
     expect(viewer.page.locator("img")).to_have_count(0)
 
 
-def test_text_stays_text_in_the_app(app):
-    app.bring_in(" ".join(HOSTILE), " ".join(HOSTILE[:-1]))
-    expect(app.transcript.locator(".plain")).to_have_text(" ".join(HOSTILE))
-    expect(app.reply.locator(".body")).to_have_text(" ".join(HOSTILE[:-1]))
-    app.button("Chats").click()
-    expect(app.page.locator("#chats [aria-current]")).to_contain_text(HOSTILE[0])
-    expect(app.page.locator(".tokenhue img")).to_have_count(0)
+def test_probabilities_are_written_as_python_writes_them(show):
+    logprobs = [0.0, -0.1, -9.2, -9.3, math.log(9.99e-7), -2000.0, -1e30, None]
+    rows = tuple(Candidate(id=place, text="a", bytes=b"a", logprob=one) for place, one in enumerate(logprobs))
+    viewer = show(replace(token("a"), top=rows))
+    viewer.hover(viewer.tokens.first)
+    expect(viewer.rows.locator("td:nth-child(2)")).to_have_text(list(map(formats.probability, logprobs)))
 
 
-def test_white_space_is_laid_out_and_copied_as_plain_text(app):
-    text = "a\n\n  b\tc\n" + "x" * 300 + "\n" + f"{PROSE}\n" * 9 + "end"
-    app.bring_in("Hi", text)
-    body = app.reply.locator(".body")
-    assert body.locator(".raw").count() > 1
-    assert app.selected_text(body) == text
-    assert body.evaluate("body => body.scrollWidth <= body.clientWidth")
+@pytest.mark.parametrize("markdown", [False, True])
+def test_copying_gives_the_text_as_written(show_html, markdown):
+    text = "a\n\n  b\tc\n" + "x" * 300 + "\n" + f"{REPLY}\n" * 9 + "end"
+    viewer = show_html(passage(trace_of(tokens_of(text, 2)), markdown=markdown))
+    assert viewer.page.locator(".part").count() > 1
+    assert copied(viewer) == text
+    assert viewer.page.locator(".body").evaluate("body => body.scrollWidth <= body.clientWidth")
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_every_token_of_a_formatted_reply_is_coloured_and_can_be_pointed_at(show_html, size):
+    odd = [token(b"\xf0"), token(b"\x9f\xa6"), replace(token(b"\xa9"), text="🦩"), replace(token("<end>"), text="")]
+    tokens = [*tokens_of(REPLY, size), *odd]
+    viewer = show_html(passage(trace_of(tokens), markdown=True), viewport={"width": 360, "height": 1600})
+    reached = viewer.page.evaluate(
+        """() => [...document.querySelectorAll(".tok")].filter(token => [...token.getClientRects()].some(box =>
+            document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2) === token)
+            && getComputedStyle(token).backgroundColor !== "rgba(0, 0, 0, 0)").map(token => Number(token.dataset.i))"""
+    )
+    assert set(reached) == set(range(len(tokens)))
+
+
+@pytest.mark.parametrize("markdown", [False, True])
+def test_hebrew_runs_from_right_to_left(show_html, markdown):
+    viewer = show_html(passage(trace_of(map(token, ["Hello\n", "שלום", " לכולם", "."])), markdown=markdown))
+    english, first, second, stop = (one.bounding_box()["x"] for one in viewer.tokens.all())
+    assert english < stop < second < first
+
+
+def test_a_streamed_and_a_revised_passage_equal_one_drawn_whole(show_html):
+    tokens, live = tokens_of(REPLY), LiveBody(Spans(), markdown=True)
+    revised = [*tokens[:5], token("new", 0.25)]
+    viewer = show_html(
+        open_passage("live")
+        + passage(trace_of(tokens), markdown=True)
+        + passage(trace_of(tokens * 5), "old")
+        + passage(trace_of(revised))
+    )
+    viewer.page.add_script_tag(
+        content=f"{viewer_script()}; window.at = (key) => Passage.of(document.querySelector(`[data-key=${{key}}]`))"
+    )
+    updates = json.dumps([live.update(tokens[: count + 1]) for count in range(len(tokens))])
+    viewer.page.evaluate("updates => JSON.parse(updates).forEach(update => at('live').append(update))", updates)
+    change = json.dumps([revision(Spans(revised), 5), passage(trace_of(revised), with_body=False)])
+    viewer.page.evaluate("change => at('old').revise(...JSON.parse(change))", change)
+    streamed, whole, old, new = viewer.page.locator(".passage").all()
+    assert streamed.locator(".body").inner_html() == whole.locator(".body").inner_html()
+    assert (old.locator(".body").inner_html(), old.inner_text()) == (
+        new.locator(".body").inner_html(),
+        new.inner_text(),
+    )
+    assert viewer.page.evaluate("at('old').token(5).bits") == pytest.approx(2)
+
+
+def test_viewers_share_a_toolbar_and_one_dropdown(new_page):
+    views = "".join(f'<div class="tokenhue view">{passage(trace_of([token(text)]), "0")}</div>' for text in "ab")
+    start = "for (const root of document.querySelectorAll('.view')) new Viewer(root, {toolbar: document.forms[0]})"
+    viewer = Viewer(new_page())
+    viewer.page.set_content(
+        f'<style>{viewer_styles()}</style><div class="tokenhue">{toolbar()}</div>{views}'
+        f"<script>{viewer_script()}{start}</script>"
+    )
+    for place in (1, 0):
+        viewer.tokens.nth(place).hover()
+        expect(viewer.rows).to_have_text(["ab"[place] + "0.5000"])
+        expect(viewer.page.locator(".current")).to_have_count(1)
+    viewer.scale("rank")
+    expect(viewer.page.locator(".view[data-scale=rank]")).to_have_count(2)
 
 
 def test_the_page_colours_as_python_does_and_stays_readable(show):
@@ -134,21 +228,13 @@ def test_the_page_colours_as_python_does_and_stays_readable(show):
                     assert max(blend, text) / min(blend, text) >= 4.5
 
 
-def test_everything_off_is_a_plain_chat_and_needs_no_server(app):
-    app.bring_in("Hi", "First", "Hi", "Second")
-    coloured, requests = background(app.tokens.first), []
-    app.page.on("request", lambda request: requests.append(request.url))
-    app.scale("off")
-    app.display("Dropdown of alternatives", False)
-    app.tokens.first.click()
-    assert background(app.tokens.first) == "rgba(0, 0, 0, 0)"
-    expect(app.dropdown).to_be_hidden()
-    expect(app.inspector).to_be_hidden()
-    app.scale("probability")
-    app.display("Dropdown of alternatives", True)
-    app.hover(app.tokens.nth(1))
-    assert (background(app.tokens.first), requests) == (coloured, [])
-    expect(app.dropdown).to_have_count(1)
+def test_everything_off_is_plain_text(show):
+    viewer = show(token("a"))
+    viewer.scale("off")
+    viewer.display("Dropdown of alternatives", False)
+    viewer.tokens.first.click()
+    assert background(viewer.tokens.first) == "rgba(0, 0, 0, 0)"
+    expect(viewer.dropdown).to_be_hidden()
 
 
 def test_keyboard_and_least_sure(show):
@@ -172,18 +258,28 @@ def test_keyboard_and_least_sure(show):
         expect(current).to_have_text(text)
 
 
-def test_on_a_phone_the_dropdown_is_wholly_on_screen_and_the_chat_scrolls(visit):
-    app = visit(viewport={"width": 360, "height": 640}, has_touch=True, is_mobile=True)
-    app.bring_in("Hi", f"{PROSE} " * 5)
-    scroller = app.page.locator("#chat .scroll")
-    scroller.evaluate("scroller => scroller.scrollTop = 150")
-    x, y = scroller.evaluate(
-        """scroller => [...scroller.querySelectorAll(".tok")].map(token => token.getClientRects()[0])
-            .filter(box => box.width > 5 && box.bottom < scroller.getBoundingClientRect().bottom)
-            .map(box => [box.right - 3, box.bottom - 5]).sort((a, b) => b[0] + 3 * b[1] - a[0] - 3 * a[1])[0]"""
+def test_the_first_word_of_a_wrapped_line_has_its_dropdown_under_it(show):
+    viewer = show(*map(token, WORDS[:60]))
+    word = viewer.tokens.evaluate_all("all => all.find(one => one.getClientRects().length > 1).getClientRects()[1]")
+    viewer.page.mouse.move(word["left"] + 5, word["top"] + 5)
+    box = viewer.dropdown.bounding_box()
+    assert box["y"] == pytest.approx(word["bottom"], abs=1)
+    assert box["x"] < word["left"] + 5 < box["x"] + box["width"]
+
+
+@pytest.mark.parametrize(("width", "height", "y"), [(360, 640, 630), (640, 320, 160)])
+def test_on_a_phone_the_dropdown_is_whole_and_on_screen_and_the_page_stays_put(show, width, height, y):
+    others = [entry(10 + n, f"t{n}", 0.1) for n in range(5)]
+    tokens = [token(word, rank=6, others=others) for word in WORDS]
+    viewer = show(*tokens, viewport={"width": width, "height": height}, **PHONE)
+    viewer.page.evaluate("scrollTo(0, 250)")
+    # The last token of the line just above y, wherever the font puts it.
+    point = viewer.tokens.evaluate_all(
+        """(all, y) => all.flatMap(one => [...one.getClientRects()]).filter(box => box.bottom < y)
+            .map(box => [box.x + box.width / 2, box.y + box.height / 2]).at(-1)""",
+        y,
     )
-    app.page.touchscreen.tap(x, y)
-    expect(app.dropdown).to_be_in_viewport(ratio=1)
-    assert scroller.evaluate("scroller => [scroller.scrollTop, document.documentElement.scrollWidth]") == [150, 360]
-    app.button("Inspect").tap()
-    expect(app.inspector.locator("tbody tr").first).to_be_in_viewport()
+    viewer.page.touchscreen.tap(*point)
+    expect(viewer.dropdown).to_be_in_viewport(ratio=1)
+    assert viewer.dropdown.evaluate("dropdown => dropdown.scrollHeight <= dropdown.clientHeight")
+    assert viewer.page.evaluate("[scrollY, document.documentElement.scrollWidth]") == [250, width]

@@ -1,5 +1,7 @@
 """Where the templates and static files are, and how templates are filled."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,15 @@ _environment.filters.update(
 _environment.globals.update(
     FINISHES=formats.FINISHES, PROBABILITIES=formats.PROBABILITIES, STAGES=formats.STAGES, SAVED_RESPONSE=SAVED_RESPONSE
 )
+
+
+def concatenated(paths: Iterable[Path]) -> Markup:
+    return Markup("\n".join(path.read_text(encoding="utf-8") for path in paths))
+
+
+def bundle(paths: Iterable[Path]) -> Markup:
+    """JavaScript modules, each after those that it imports, as one scope."""
+    return Markup(re.sub(r"^import .*\n|^export ", "", concatenated(paths), flags=re.MULTILINE))
 
 
 def render(template: str, **values: Any) -> Markup:

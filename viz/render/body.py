@@ -1,29 +1,87 @@
 """Lays a passage's tokens out: as they were written or as Markdown, all at once or while they stream in."""
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypedDict
 
 from markupsafe import Markup
 
 from viz.core.trace import Token, summarise
 from viz.render.assets import render
-from viz.render.markdown import Block, Document
-from viz.render.spans import Spans
+from viz.render.elements import Edit, Element, Node, edits, to_html
+from viz.render.markdown import Container, Line, State, markdown_lines
+from viz.render.spans import Record, Spans
 
 _THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
-# Long text is cut into blocks, so that the browser can skip those out of sight: after a line, or else before a word.
-_BLOCK_TOKENS, _MAX_BLOCK_TOKENS = 400, 3000
+# Long text is cut into parts, so that the browser can skip those out of sight: after a line, or else before a word.
+_PART_TOKENS, _LONG_LINE_TOKENS = 400, 3000
+
+
+class Update(TypedDict):
+    """What `Passage.append` in static/viewer/passage.js applies."""
+
+    records: list[Record]
+    clear: bool  # whether to empty the text before the edits
+    edits: list[Edit]
+
+
+class Revision(TypedDict):
+    """What `Passage.revise` applies."""
+
+    keep: int
+    records: list[Record]
+    html: str
+
+
+def revision(spans: Spans, keep: int) -> Revision:
+    """For a passage on show without Markdown, whose first `keep` tokens are those of `spans`."""
+    return {"keep": keep, "records": spans.records(keep), "html": spans.whole(keep)}
 
 
 def body(spans: Spans, *, markdown: bool) -> Markup:
-    if not markdown:
-        return Markup(_raw(spans, 0, spans.starts[-1], spans.ending()))
-    text = spans.text_from(0)
-    start = _thinking_end(text)
-    thinking = _thinking(spans, start, is_open=start == len(text)) if start else ""
-    document = Document(text[start:], start)
-    return Markup(thinking + _blocks(spans, document, document.blocks, start, len(text), spans.ending()))
+    start = _thinking_end(spans.text_from(0)) if markdown else 0
+    thinking = [_thinking(spans, start)] if start else []
+    return Markup(to_html([*thinking, *_tree(_lines(spans, State(start), markdown=markdown))]))
+
+
+def _lines(spans: Spans, state: State, *, markdown: bool) -> Iterator[Line]:
+    if markdown and spans.length:
+        return markdown_lines(spans, state)
+    return _raw_parts(spans, state.offset, spans.length)
+
+
+def _raw_parts(spans: Spans, start: int, end: int) -> Iterator[Line]:
+    def part(start: int, end: int) -> Line:
+        return Line(Element("div", ' class="part raw" dir="auto"', spans.between(start, end)), State(end))
+
+    index = first = spans.index_at(start)
+    while (index := max(index + 1, first + _PART_TOKENS)) < len(spans.tokens) and spans.starts[index] < end:
+        is_long = index - first >= _LONG_LINE_TOKENS and spans.tokens[index].text.startswith(" ")
+        if spans.tokens[index - 1].text.endswith("\n") or is_long or index - first >= 2 * _LONG_LINE_TOKENS:
+            yield part(start, spans.starts[index])
+            start = spans.starts[index]
+            first = spans.index_at(start)
+    if spans.tokens:
+        yield part(start, end)
+
+
+def _tree(lines: Iterable[Line], inside: Sequence[Container] = ()) -> list[Node]:
+    """The lines in their containers. `inside` are those that earlier lines have opened."""
+    root = Element("", "", [])
+    path: list[tuple[Container, Element]] = []
+
+    def enter(containers: Sequence[Container]) -> Element:
+        parent = root
+        for depth, container in enumerate(containers):
+            if depth == len(path) or path[depth][0] != container:
+                path[depth:] = [(container, Element(container.tag, container.attributes, []))]
+                parent.children.append(path[depth][1])
+            parent = path[depth][1]
+        return parent
+
+    enter(inside)
+    for line in lines:
+        enter(line.after.containers).children.append(line.element)
+    return root.children
 
 
 def _thinking_end(text: str) -> int:
@@ -34,98 +92,56 @@ def _thinking_end(text: str) -> int:
     return 0
 
 
-def _thinking(spans: Spans, end: int, *, is_open: bool) -> str:
+def _thinking(spans: Spans, end: int) -> str:
     summary = summarise(spans.tokens[: spans.index_at(end - 1) + 1])
-    return str(render("thinking.html", body=Markup(_raw(spans, 0, end)), summary=summary, is_open=is_open))
-
-
-def _blocks(spans: Spans, document: Document, blocks: Sequence[Block], start: int, end: int, ending: str = "") -> str:
-    """Paragraphs with nothing to format stay as written, so that their spaces and newlines stay in sight."""
-    ends = [block.start for block in blocks[1:]] + [end]
-    parts = []
-    for is_plain, run in groupby(zip(blocks, ends, strict=False), key=lambda pair: pair[0].is_plain):
-        members, member_ends = zip(*run, strict=True)
-        if is_plain:
-            is_last = member_ends[-1] == end
-            parts.append(_raw(spans, start, member_ends[-1], ending if is_last else ""))
-            ending = "" if is_last else ending
-        else:
-            parts += (_rich(spans, document, *block) for block in zip(members, member_ends, strict=True))
-        start = member_ends[-1]
-    return "".join(parts) + _raw(spans, start, end, ending)
-
-
-def _rich(spans: Spans, document: Document, block: Block, end: int) -> str:
-    try:
-        return f'<div class="rich">{document.html(block, spans)}</div>'
-    except (ValueError, IndexError):  # text that can't be traced to its tokens must not make a saved chat unreadable
-        return _raw(spans, block.start, end)
-
-
-def _raw(spans: Spans, start: int, end: int, ending: str = "") -> str:
-    cuts, first = [start], spans.index_at(start)
-    for index in range(first, spans.index_at(end)):
-        after_line = index - first >= _BLOCK_TOKENS and spans.tokens[index - 1].text.endswith("\n")
-        if after_line or (index - first >= _MAX_BLOCK_TOKENS and spans.tokens[index].text.startswith(" ")):
-            cuts.append(spans.starts[index])
-            first = index
-    parts = [spans.between(left, right) for left, right in zip(cuts, [*cuts[1:], end], strict=True)]
-    parts[-1] += ending
-    classes = "raw long" if spans.index_at(end) - spans.index_at(start) > _BLOCK_TOKENS else "raw"
-    return "".join(f'<div class="{classes}">{part}</div>' for part in parts if part)
+    text = Markup(to_html(_tree(_raw_parts(spans, 0, end))))
+    return str(render("thinking.html", body=text, summary=summary, is_open=end == spans.length))
 
 
 class LiveBody:
-    """Turns new tokens into updates whose size doesn't depend on how many came before.
+    """Turns new tokens into updates whose cost doesn't depend on how many came before.
 
-    The open block is a raw tail. When a later block starts, the blocks before it are closed: formatted, and sent once.
+    Only the lines that can still change are laid out again, and only what differs in them is sent.
     """
 
     def __init__(self, spans: Spans, *, markdown: bool) -> None:
         self._spans = spans
         self._markdown = markdown
-        self._closed = 0  # the offset where the tail starts
-        self._checked = 0  # where the text ended when the tail was last parsed
-        self._line_is_new = False
+        self._settled = State()  # before the lines that can still change
+        self._drawn: list[Node] = []  # those lines, as the browser has them
+        self._may_be_thinking = markdown
+        self._has_closing_tag = False
 
-    def update(self, tokens: Sequence[Token]) -> dict[str, Any] | None:
+    def update(self, tokens: Sequence[Token]) -> Update | None:
         """`tokens` is the whole passage so far."""
         spans, sent = self._spans, len(self._spans.tokens)
         if len(tokens) == sent:
             return None
         spans.extend(tokens[sent:])
-        update: dict[str, Any] = {"records": spans.records(sent)}
-        if closed := self._close_markdown(sent) if self._markdown else self._close_raw():
-            return update | {"closed": closed, "tail": spans.between(self._closed, spans.starts[-1])}
-        return update | {"tail": spans.whole(sent)}
+        thinking = self._finished_thinking(sent)
+        if thinking:
+            self._settled, self._drawn = State(thinking), []
+        lines = list(_lines(spans, self._settled, markdown=self._markdown))
+        tree = _tree(lines, self._settled.containers)
+        changes = list(edits(self._drawn, [_thinking(spans, thinking), *tree] if thinking else tree))
+        self._settle(lines)
+        return {"records": spans.records(sent), "clear": bool(thinking), "edits": changes}
 
-    def _close_raw(self) -> str:
-        spans, start = self._spans, self._closed
-        first, count = spans.index_at(start), len(spans.tokens)
-        if count - first < 2 * _BLOCK_TOKENS:
-            return ""
-        line_ends = (i for i in range(count, count - _BLOCK_TOKENS, -1) if spans.tokens[i - 1].text.endswith("\n"))
-        self._closed = spans.starts[next(line_ends, count if count - first > _MAX_BLOCK_TOKENS else first)]
-        return _raw(spans, start, self._closed)
+    def _settle(self, lines: list[Line]) -> None:
+        """The last line may grow, and so make a table's header of the one before it, or unmake it."""
+        open_count = 2 if len(lines) > 1 and lines[-2].may_be_header else 1
+        if len(lines) > open_count:
+            self._settled = lines[-open_count - 1].after
+        self._drawn = _tree(lines[-open_count:], self._settled.containers)
 
-    def _close_markdown(self, sent: int) -> str:
-        spans, start, end = self._spans, self._closed, self._spans.starts[-1]
-        self._line_is_new |= any("\n" in token.text for token in spans.tokens[sent:])
-        # A long open block is parsed again only when it has grown by a share of itself, which keeps the cost flat.
-        if not self._line_is_new or (end - self._checked) * 8 < end - start - 2000:
-            return ""
-        self._checked = end
-        text = spans.text_from(start)
-        last_line = text.rpartition("\n")[2]
-        self._line_is_new = not last_line.strip()
-        if not start and (thinking_end := _thinking_end(text)):
-            if thinking_end == len(text):
-                return ""
-            self._closed = thinking_end
-            return _thinking(spans, thinking_end, is_open=False)
-        # Until a line is whole, only one that starts with a letter is sure to be what it seems.
-        document = Document(text if last_line[:1].isalpha() else text.removesuffix(last_line), start)
-        if len(document.blocks) < 2:
-            return ""
-        self._closed = document.blocks[-1].start
-        return _blocks(spans, document, document.blocks[:-1], start, self._closed)
+    def _finished_thinking(self, sent: int) -> int:
+        """Where the thinking ends, once: when the answer has begun. Until then it streams like any text."""
+        if not self._may_be_thinking:
+            return 0
+        spans = self._spans
+        self._has_closing_tag |= _THINK_CLOSE in spans.text_from(max(spans.starts[sent] - len(_THINK_CLOSE), 0))
+        if not self._has_closing_tag or not spans.text_from(spans.starts[sent]).strip("\n"):
+            return 0
+        end = _thinking_end(spans.text_from(0))
+        self._may_be_thinking = end == spans.length
+        return 0 if self._may_be_thinking else end

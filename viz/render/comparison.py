@@ -1,6 +1,5 @@
 """Two scorings of one text, side by side, each token carrying its difference from the other side."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from markupsafe import Markup
@@ -10,7 +9,7 @@ from viz.core.trace import Trace
 from viz.render import formats
 from viz.render.assets import render
 from viz.render.passage import passage
-from viz.render.spans import Remarks, Spans, no_remarks
+from viz.render.spans import Details, Remarks, Spans, no_remarks
 
 
 class _SideSpans(Spans):
@@ -22,11 +21,12 @@ class _SideSpans(Spans):
         difference = self.counterparts[index][0].difference if index in self.counterparts else None
         return super().measures(index) | ({} if difference is None else {"d": difference})
 
-    def details(self, index: int) -> Iterator[tuple[str, Any]]:
-        yield from super().details(index)
+    def details(self, index: int) -> Details:
+        details = super().details(index)
         stretch, other, kl = self.counterparts.get(index, (None, None, None))
         if stretch and stretch.difference is not None:
-            yield "versus", [other, round(stretch.difference, 2), *([] if kl is None else [round(kl, 3)])]
+            details["versus"] = (other, round(stretch.difference, 2), kl and round(kl, 3))
+        return details
 
 
 def _side(comparison: Comparison, trace: Trace, remarks: Remarks, *, is_a: bool) -> Spans:

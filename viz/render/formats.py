@@ -8,6 +8,7 @@ from viz.core.settings import CUTS
 from viz.core.trace import Candidate, Finish, Probabilities
 
 UNKNOWN = "?"
+RULED_OUT = -1e6  # a log-probability this low stands for minus infinity
 
 FINISHES: dict[Finish, str] = {
     "eos": "ended by the model",
@@ -76,8 +77,8 @@ def share(value: float | None) -> str:
 
 def _scientific(logarithm: float) -> str:
     """Worked out from the logarithm, as the number itself may be too small for a float."""
-    if logarithm < -1e6:
-        return "0"  # the model rules this token out
+    if logarithm <= RULED_OUT:
+        return "0"
     exponent, fraction = divmod(logarithm / math.log(10), 1)
     mantissa = round(10**fraction, 1)
     return f"1.0e{exponent + 1:03.0f}" if mantissa == 10 else f"{mantissa:.1f}e{exponent:03.0f}"

@@ -1,18 +1,16 @@
 """Self-contained HTML, for a file or a notebook cell, from the same static files that the app serves."""
 
-import re
 import secrets
-from collections.abc import Sequence
 from functools import cache
 
 from markupsafe import Markup
 
-from viz.render.assets import STATIC, render
+from viz.render.assets import STATIC, bundle, concatenated, render
 from viz.render.scales import DEFAULT_STEEPNESS, SCALES, css_channels
 
-_STYLES = ("base.css", "tokens.css", "dropdown.css", "results.css")
+_STYLES = ("base.css", "tokens.css", "markdown.css", "dropdown.css", "results.css")
 # Each comes after those that it imports.
-_SCRIPTS = ("dom.js", "toolbar.js", "passage.js", "dropdown.js", "plot.js", "viewer.js", "tables.js")
+_SCRIPTS = ("dom.js", "formats.js", "toolbar.js", "passage.js", "dropdown.js", "plot.js", "viewer.js", "tables.js")
 
 
 def toolbar(*, comparing: bool = False, in_app: bool = False) -> Markup:
@@ -29,20 +27,16 @@ def scale_styles() -> Markup:
     return render("scales.css", rules=rules)
 
 
-def _read(names: Sequence[str]) -> str:
-    return "\n".join((STATIC / "viewer" / name).read_text(encoding="utf-8") for name in names)
-
-
 @cache
 def viewer_styles() -> Markup:
     """They touch nothing outside an element of the class `tokenhue`."""
-    return Markup(_read(_STYLES)) + scale_styles()
+    return concatenated(STATIC / "viewer" / name for name in _STYLES) + scale_styles()
 
 
 @cache
 def viewer_script() -> Markup:
     """The modules as one scope, which defines `Viewer`, `Passage` and `connectTables`. Run it inside a function."""
-    return Markup(re.sub(r"^import .*\n|^export ", "", _read(_SCRIPTS), flags=re.MULTILINE))
+    return bundle([STATIC / "viewer" / name for name in _SCRIPTS])
 
 
 def _assets() -> dict[str, Markup]:

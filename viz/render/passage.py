@@ -3,11 +3,12 @@
 import heapq
 
 from markupsafe import Markup
+from pydantic_core import to_json
 
 from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.render.body import body
-from viz.render.spans import Remarks, Spans, no_remarks
+from viz.render.spans import Record, Remarks, Spans, no_remarks
 
 _SURPRISES = 8
 _NOTHING = Markup()
@@ -22,6 +23,7 @@ def passage(
     spans: Spans | None = None,
     tokens_per_second: float | None = None,
     brief: bool = False,
+    with_body: bool = True,
     has_perplexity: bool = True,
     actions: Markup = _NOTHING,
     more: Markup = _NOTHING,
@@ -29,6 +31,7 @@ def passage(
     """`key` is how the app finds the trace again. `spans` are the trace's, where they need more than the default.
 
     `actions` end the line under the text, and `more` goes with the details that are a click away.
+    Without its body, the passage is what `Passage.revise` takes its new notes and statistics from.
     """
     spans = spans or Spans.of(trace, remarks(trace.revision))
     scored = ((index, token) for index, token in enumerate(trace.tokens) if token.logprob is not None)
@@ -36,8 +39,8 @@ def passage(
         "passage.html",
         key=key,
         trace=trace,
-        body=body(spans, markdown=markdown),
-        records=spans.records(),
+        body=body(spans, markdown=markdown) if with_body else "",
+        records=_as_attribute(spans.records() if with_body else []),
         tokens_per_second=tokens_per_second,
         brief=brief,
         has_perplexity=has_perplexity,
@@ -48,6 +51,14 @@ def passage(
     )
 
 
+def _as_attribute(records: list[Record]) -> Markup:
+    """JSON to go between single quotes. pydantic writes it several times quicker than the json module."""
+    text = to_json(records).decode()
+    for character in "&'<":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return Markup(text)
+
+
 def labelled_passage(trace: Trace, key: str = "", *, remarks: Remarks = no_remarks) -> Markup:
     """One of several texts. An item of a list gets one line of statistics."""
     text = passage(trace, key, remarks=remarks, brief="item" in trace.labels)
@@ -56,4 +67,4 @@ def labelled_passage(trace: Trace, key: str = "", *, remarks: Remarks = no_remar
 
 def open_passage(key: str) -> Markup:
     """An empty passage for `LiveBody`'s updates to fill."""
-    return render("passage.html", key=key, trace=None, body="", records=[])
+    return render("passage.html", key=key, trace=None, body="", records="[]")

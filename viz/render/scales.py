@@ -3,10 +3,12 @@
 In a page every token carries its measures as CSS variables, so changing the scale touches no token.
 """
 
+import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 
 from viz.core.trace import Token
 
@@ -16,11 +18,26 @@ RANK_BANDS = (1, 10, 100, 1000)
 
 
 @dataclass(frozen=True)
+class Measure:
+    of: Callable[[Token], float | None]
+    combine: Callable[[list[float]], float]  # over the pieces of one character
+
+
+# By the name of the CSS variable that carries each.
+MEASURES = {
+    "p": Measure(attrgetter("probability"), math.prod),
+    "b": Measure(attrgetter("surprisal"), sum),
+    "x": Measure(attrgetter("step_perplexity"), max),
+    "r": Measure(lambda token: token.rank and bisect_left(RANK_BANDS, token.rank), max),
+}
+
+
+@dataclass(frozen=True)
 class Gradient:
     """Straight lines between stops, flat beyond the ends.
 
-    The measure is p (probability), b (surprisal in bits), r (rank band), d (difference in bits) or
-    x (step perplexity), whose stops are on steepness * (x - 1).
+    The measure is one of MEASURES, or d (a comparison's difference in bits). For x the stops are on
+    steepness * (x - 1).
     """
 
     measure: str
@@ -78,7 +95,9 @@ def css_channels(gradients: Sequence[Gradient]) -> str:
 
 _WHITE, _BLACK, _RED, _YELLOW, _GREEN = (255, 255, 255), (0, 0, 0), (255, 0, 0), (255, 255, 0), (0, 255, 0)
 # Orange against blue, and light against dark, stay apart in each common kind of colour blindness.
+# On every scale of sureness, blue is sure and orange is unsure.
 _ORANGE, _SAND, _SKY, _BLUE = (240, 100, 0), (255, 225, 150), (150, 210, 255), (40, 130, 255)
+_BROWN = (110, 30, 0)
 _PROBABILITY = Gradient("p", {0: _RED, 0.5: _YELLOW, 1: _GREEN})
 _SAFE_PROBABILITY = Gradient("p", {0: _ORANGE, 0.5: _SAND, 1: _BLUE})
 _DIFFERENCE = Gradient("d", {-4: _ORANGE, 0: _WHITE, 4: _BLUE})
@@ -93,25 +112,25 @@ SCALES = {
     "perplexity": Scale(
         "Perplexity",
         [Gradient("x", {0: _WHITE, 255: _RED})],
-        [Gradient("x", {0: _WHITE, 255: _BLUE})],
-        {str(torn): {"x": torn} for torn in (1, 3, 6, 12, 18)},
+        [Gradient("x", {0: _WHITE, 255: _ORANGE})],
+        {str(choices): {"x": choices} for choices in (1, 3, 6, 12, 18)},
     ),
     "both": Scale(
         "Both",
         [_PROBABILITY, Gradient("x", {0: _BLACK, 255: (0, 0, 255)})],
-        [_SAFE_PROBABILITY, Gradient("x", {0: _BLACK, 255: (-150, -100, 0)})],
-        {"sure": {"p": 1, "x": 1}, "toss-up": {"p": 0.5, "x": 2}, "fluke": {"p": 0, "x": 1}, "torn": {"p": 0, "x": 18}},
+        [_SAFE_PROBABILITY, Gradient("x", {0: _BLACK, 255: (-130, -100, -150)})],
+        {"sure": {"p": 1, "x": 1}, "toss-up": {"p": 0.5, "x": 2}, "fluke": {"p": 0, "x": 1}, "lost": {"p": 0, "x": 18}},
     ),
     "rank": Scale(
         "Rank",
         [Gradient("r", dict(enumerate([_GREEN, _YELLOW, (255, 140, 0), _RED, (170, 0, 255)])))],
-        [Gradient("r", dict(enumerate([_BLUE, _SKY, _SAND, _ORANGE, (110, 30, 0)])))],
+        [Gradient("r", dict(enumerate([_BLUE, _SKY, _SAND, _ORANGE, _BROWN])))],
         {name: {"r": band} for band, name in enumerate(["1", "≤10", "≤100", "≤1,000", "more"])},
     ),
     "surprisal": Scale(
         "Surprisal",
         [Gradient("b", {0: _WHITE, 5: (255, 190, 0), 10: _RED, 16: (170, 0, 255)})],
-        [Gradient("b", {0: _WHITE, 5: _SKY, 10: _BLUE, 16: (20, 0, 150)})],
+        [Gradient("b", {0: _WHITE, 5: _SAND, 10: _ORANGE, 16: _BROWN})],
         {"0 bits": {"b": 0}, **{str(bits): {"b": bits} for bits in (4, 8, 12, 16)}},
     ),
     "difference": Scale(
@@ -125,12 +144,11 @@ SCALES = {
 
 def measures_of(pieces: Sequence[Token]) -> dict[str, float]:
     """Of one token, or of the pieces of one character together. What isn't known is left out."""
-    measures: dict[str, float] = {}
-    bits = [piece.surprisal for piece in pieces if piece.surprisal is not None]
-    if len(bits) == len(pieces):
-        measures.update(p=2 ** -sum(bits), b=sum(bits))
-    if torn := [piece.step_perplexity for piece in pieces if piece.step_perplexity is not None]:
-        measures["x"] = max(torn)
-    if ranks := [piece.rank for piece in pieces if piece.rank is not None]:
-        measures["r"] = bisect_left(RANK_BANDS, max(ranks))
+    if len(pieces) == 1:
+        return {name: value for name, measure in MEASURES.items() if (value := measure.of(pieces[0])) is not None}
+    measures = {}
+    for name, measure in MEASURES.items():
+        known = [value for value in map(measure.of, pieces) if value is not None]
+        if len(known) == len(pieces):
+            measures[name] = measure.combine(known)
     return measures

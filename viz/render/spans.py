@@ -1,18 +1,38 @@
-"""Tokens as HTML: one element each, found by position and never by searching the text."""
+"""Tokens as HTML and as records for their dropdown, found by position and never by searching the text."""
 
+import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import Any, Self
-
-from markdown_it.common.utils import escapeHtml
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from html import escape as escape_html
+from itertools import accumulate
+from typing import Self, TypedDict
 
 from viz.core.trace import Candidate, Token, Trace, pieces_ending_at
 from viz.render import formats
+from viz.render.elements import Node
 from viz.render.scales import measures_of
 
 Remarks = Callable[[str | None], Mapping[int, str]]  # from a model's revision to why each flagged token id is flagged
-_DIGITS = {"p": ".5g", "b": ".3g", "x": ".5g", "r": ".0f", "d": ".3g"}
+
+
+class Details(TypedDict, total=False):
+    """What few tokens have."""
+
+    forced: bool
+    isLowerBound: bool  # of the step perplexity
+    pieces: int  # of the character that this token completes
+    remark: str
+    versus: tuple[int | None, float, float | None]  # in a comparison: the other side's index, bits, and KL
+
+
+# Tuples, as names would double an export's size. static/viewer/passage.js reads them.
+# A row is a label, a log-probability, and the sampled probability or the name of the stage that cut the token.
+Row = tuple[str, float | None] | tuple[str, float | None, float | str]
+# The top rows, the chosen one or its place among them, the rank, the step perplexity, and the details.
+Record = tuple[list[Row], Row | int, int | None, float | None, Details]
+
+_ZERO_WIDTH = {"Mn", "Me", "Cf", "Cc", "Zl", "Zp"}
 
 
 def no_remarks(revision: str | None) -> Mapping[int, str]:
@@ -21,7 +41,7 @@ def no_remarks(revision: str | None) -> Mapping[int, str]:
 
 def escape(text: str) -> str:
     """An HTML parser would turn a carriage return into a newline, and drop a null."""
-    return escapeHtml(text).replace("\r", "&#13;").replace("\0", "␀")
+    return escape_html(text).replace("\r", "&#13;").replace("\0", "␀")
 
 
 class Spans:
@@ -32,6 +52,7 @@ class Spans:
         self.starts = [0]  # where each token's text starts, and where the last one's ends
         self.parting: int | None = None
         self._remarks = remarks or {}
+        self._elements: list[Node] = []  # of whole tokens, made when first needed
         self.extend(tokens)
 
     @classmethod
@@ -43,94 +64,122 @@ class Spans:
 
     @property
     def has_flagged(self) -> bool:
-        return any(token.id in self._remarks for token in self.tokens)
+        return bool(self._remarks) and any(token.id in self._remarks for token in self.tokens)
+
+    @property
+    def length(self) -> int:
+        """Of the text."""
+        return self.starts[-1]
 
     def extend(self, tokens: Iterable[Token]) -> None:
-        for token in tokens:
-            self.tokens.append(token)
-            self.starts.append(self.starts[-1] + len(token.text))
+        first = len(self.tokens)
+        self.tokens += tokens
+        self.starts[-1:] = accumulate((len(token.text) for token in self.tokens[first:]), initial=self.length)
 
     def index_at(self, offset: int) -> int:
         return bisect_right(self.starts, offset) - 1
 
     def text_from(self, offset: int) -> str:
         first = self.index_at(offset)
-        return "".join(token.text for token in self.tokens[first:])[offset - self.starts[first] :]
+        return "".join([token.text for token in self.tokens[first:]])[offset - self.starts[first] :]
 
-    def whole(self, first: int, end: int | None = None) -> str:
-        """Tokens by index."""
-        return "".join(self._element(index, self.tokens[index].text) for index in range(len(self.tokens))[first:end])
-
-    def between(self, start: int, end: int) -> str:
-        """Text by offset, with the textless pieces that lead up to each character."""
-        if start >= end:
-            return ""
+    def between(self, start: int, end: int) -> list[Node]:
+        """Text by offset. A textless token goes with the character after it or, at the very end, the one before."""
+        if start >= end and self.length:
+            return []
+        unmade = range(len(self._elements), len(self.tokens))
+        self._elements += [self._element(index, self.tokens[index].text) for index in unmade]
         first = min(self.index_at(start), bisect_left(self.starts, start))
-        return "".join(
-            self._element(index, self.tokens[index].text[max(start - self.starts[index], 0) : end - self.starts[index]])
-            for index in range(first, self.index_at(end - 1) + 1)
-        )
+        last = len(self.tokens) - 1 if end == self.length else self.index_at(end - 1)
+        elements = self._elements[first : last + 1]
+        for index in {first, last}:
+            if self.starts[index] < start or self.starts[index + 1] > end:
+                text = self.tokens[index].text[max(start - self.starts[index], 0) : end - self.starts[index]]
+                elements[index - first] = self._element(index, text)
+        return elements
 
-    def scattered(self, text: str, offsets: Sequence[int]) -> str:
-        """Text whose characters each came from the given offset."""
-        parts = []
-        for index, run in groupby(zip(text, offsets, strict=True), key=lambda pair: self.index_at(pair[1])):
-            characters, sources = zip(*run, strict=True)
-            if sources[0] == self.starts[index]:
-                parts.append(self.whole(bisect_left(self.starts, sources[0]), index))
-            parts.append(self._element(index, "".join(characters)))
-        return "".join(parts)
-
-    def ending(self) -> str:
-        """The tokens after the last character, such as the one that ended the reply, each with a visible mark."""
-        return "".join(
-            self._element(index, "", f' data-mark="{escape(formats.label(self.tokens[index]))}"')
-            for index in range(bisect_left(self.starts, self.starts[-1]), len(self.tokens))
-        )
+    def whole(self, first: int) -> str:
+        """The tokens from that index on."""
+        return "".join(self._element(index, self.tokens[index].text) for index in range(first, len(self.tokens)))
 
     def measures(self, index: int) -> dict[str, float]:
         return measures_of(pieces_ending_at(self.tokens, index))
 
-    def _element(self, index: int, text: str, attributes: str = "") -> str:
+    def _element(self, index: int, text: str) -> str:
+        """`text` is the token's, or a part of it where Markdown styles the parts differently."""
         token, measures = self.tokens[index], self.measures(index)
-        classes = "tok"
+        classes = _classes_of(token.text)
         if token.origin == "forced":
             classes += " forced"
         if "p" not in measures:
             classes += " unknown"
         if token.id in self._remarks:
             classes += " flagged"
-        if index == self.parting:
+        if index == self.parting and token.text.startswith(text):
             classes += " parting"
-        if text and not text.strip("\n"):
-            classes += " newline"
-        style = ";".join(f"--{name}:{value:{_DIGITS[name]}}" for name, value in measures.items())
-        return f'<span class="{classes}" data-i="{index}" style="{style}"{attributes}>{escape(text)}</span>'
+        style = _style_format(*measures) % tuple(measures.values())
+        mark = "" if text or _is_piece(token) else f' data-mark="{escape(formats.label(token))}"'
+        return f'<span class="{classes}" data-i="{index}" style="{style}"{mark}>{_escaped(text)}</span>'
 
-    def records(self, first: int = 0) -> list[list[Any]]:
-        """What the dropdown shows of each token, already rounded. static/viewer/passage.js names the fields."""
-        return [self.record(index) for index in range(first, len(self.tokens))]
+    def records(self, first: int = 0) -> list[Record]:
+        return [self._record(index) for index in range(first, len(self.tokens))]
 
-    def record(self, index: int) -> list[Any]:
+    def _record(self, index: int) -> Record:
         token = self.tokens[index]
-        rows = [_row(candidate) for candidate in token.top]
-        chosen = next((place for place, entry in enumerate(token.top) if entry.is_same_token(token)), None)
-        bits = None if token.surprisal is None else float(f"{token.surprisal:.5g}")
-        torn = "≥" * token.entropy_is_lower_bound + formats.number(token.step_perplexity, 4)
-        record = [rows, _row(token) if chosen is None else chosen, token.rank, torn]
-        details = dict(self.details(index))
-        return [*record, bits, details] if details else [*record, bits]
+        for place, candidate in enumerate(token.top):
+            if candidate.is_same_token(token):
+                chosen: Row | int = place
+                break
+        else:
+            chosen = _row(token)
+        perplexity = token.step_perplexity
+        rows = list(map(_row, token.top))
+        return rows, chosen, token.rank, perplexity and round(perplexity, 4), self.details(index)
 
-    def details(self, index: int) -> Iterator[tuple[str, Any]]:
+    def details(self, index: int) -> Details:
         token = self.tokens[index]
+        details: Details = {}
         if token.origin == "forced":
-            yield "forced", True
+            details["forced"] = True
+        if token.entropy_is_lower_bound:
+            details["isLowerBound"] = True
         if (pieces := len(pieces_ending_at(self.tokens, index))) > 1:
-            yield "pieces", pieces
+            details["pieces"] = pieces
         if token.id is not None and token.id in self._remarks:
-            yield "remark", self._remarks[token.id]
+            details["remark"] = self._remarks[token.id]
+        return details
 
 
-def _row(candidate: Candidate) -> list[Any]:
-    row = [formats.label(candidate), formats.probability(candidate.logprob), formats.sampled(candidate)]
-    return row if row[-1] else row[:-1]
+_escaped = lru_cache(maxsize=65536)(escape)
+
+
+@lru_cache(maxsize=65536)
+def _classes_of(text: str) -> str:
+    """A token that would take no room needs a mark to be seen by."""
+    if "\n" in text and not text.strip("\r\n"):
+        return "tok newline"
+    if text and "\t" not in text and all(unicodedata.category(character) in _ZERO_WIDTH for character in text):
+        return "tok zero-width"
+    return "tok"
+
+
+@lru_cache
+def _style_format(*names: str) -> str:
+    return ";".join(f"--{name}:%.5g" for name in names)
+
+
+def _is_piece(token: Token) -> bool:
+    """Whether its bytes are only part of a character."""
+    return token.bytes.decode(errors="ignore").encode() != token.bytes
+
+
+def _row(candidate: Candidate) -> Row:
+    label, logprob = formats.label(candidate), candidate.logprob
+    if logprob is not None:
+        logprob = round(max(logprob, formats.RULED_OUT) * 1e7) / 1e7  # several times quicker than round(logprob, 7)
+    if candidate.cut_by:
+        return label, logprob, formats.STAGES[candidate.cut_by]
+    sampled = candidate.sampled_probability
+    if sampled is None:
+        return label, logprob
+    return label, logprob, round(sampled * 1e4) / 1e4 if sampled >= 1e-4 else float(f"{sampled:.1e}")

@@ -1,0 +1,150 @@
+"""Whatever the text, each token is drawn with each of its characters, whether all at once or as it streams."""
+
+import json
+from xml.etree.ElementTree import fromstring, tostring
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from tests.support.markdown import replies, token_of, tokens_of
+from viz.render.body import LiveBody, body
+from viz.render.spans import Spans
+
+
+def parsed(html):
+    return fromstring(f"<div>{html.replace(' open>', '>')}</div>")
+
+
+def whole(tokens, markdown=True):
+    return parsed(str(body(Spans(tokens), markdown=markdown)))
+
+
+def stream(tokens, markdown=True, step=1):
+    """After each update: the tokens so far, what a browser would hold, and the update."""
+    live, root = LiveBody(Spans(), markdown=markdown), parsed("")
+    for count in range(step, len(tokens) + step, step):
+        update = live.update(tokens[:count])
+        if update["clear"]:
+            root.clear()
+        for edit in update["edits"]:
+            parent = root
+            for place in edit["path"]:
+                parent = parent[-1 - place]
+            parent[len(parent) - edit["drop"] :] = list(parsed(edit["html"]))
+        yield tokens[:count], root, update
+
+
+def assert_drawn(root, tokens):
+    elements = root.findall(".//*[@data-i]")
+    drawn = {}
+    for element in elements:
+        index = int(element.get("data-i"))
+        assert index >= len(drawn) - 1 and "--p:" in element.get("style")
+        drawn[index] = drawn.get(index, "") + (element.text or "")
+    assert list(drawn.items()) == [(index, token.text) for index, token in enumerate(tokens)]
+    assert len([element for element in elements if not element.text]) == len([one for one in tokens if not one.text])
+
+
+def texts(root, path):
+    return ["".join(element.itertext()) for element in root.iterfind(f".//{path}")]
+
+
+@settings(max_examples=600, derandomize=True, deadline=None)
+@given(replies(), st.booleans(), st.integers(1, 4))
+def test_every_token_is_drawn_with_all_its_characters_in_order(tokens, markdown, step):
+    finished = whole(tokens, markdown)
+    assert_drawn(finished, tokens)
+    for so_far, root, _ in stream(tokens, markdown, step):
+        assert_drawn(root, so_far)
+    if finished.find("details") is None:  # thinking is folded only once the answer has begun
+        assert tostring(root) == tostring(finished)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A **bold** and *leaning* and _also_ word, ~~not this~~, `a*b*c` and __two words__.",
+        "**a *b* c**, *a **b** c*, **a *b***, ***both*** and **`code**`**",
+        "(**Note:** see [the *page*](https://a.example/a_b_(c)))",
+        "2 * 3 * 4, snake_case_name, \\*not this\\* and **unclosed",
+    ],
+)
+def test_ordinary_emphasis_agrees_with_commonmark(text):
+    ours, reference = whole(tokens_of(text)), parsed(MarkdownIt().enable("strikethrough").render(text))
+    for markup in ours.iterfind(".//*[@class='markup']"):
+        markup.clear()
+    for tag in ("strong", "em", "s", "code", "a"):
+        assert texts(ours, tag) == texts(reference, tag)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2*3*4 and x**2 + y**2 and (a+b)*c*(d+e)",
+        "__init__.py, __name__ == '__main__', f(*args, **kwargs), src/**/*.py",
+        r"\(a *b* c\), \[x _i_ y\], $a *b* c$ and \{1, 2\}",
+        "$$\n- a *b* c\n$$",
+        "1912.",
+        "|x| = 5",
+    ],
+)
+def test_arithmetic_names_and_latex_get_no_style(text):
+    assert {element.get("class") for element in whole(tokens_of(text)).iter()} <= {None, "part", "tok", "tok newline"}
+
+
+def test_bold_beside_cjk_punctuation():
+    assert texts(whole(tokens_of("**注意：**今日は**「雨」**です")), "strong") == ["注意：", "「雨」"]
+
+
+def test_lists_keep_their_numbers_at_any_depth():
+    text = "1. a\n1. b\n5. c\n" + "".join(f"{'  ' * depth}- d\n" for depth in range(30))
+    markers = texts(whole(tokens_of(text)), "*[@class='marker']")
+    assert [marker.strip() for marker in markers] == ["1.", "1.", "5.", *"-" * 30]
+
+
+@pytest.mark.parametrize("cell", ["P(A|B) = 1", "`a | b`", "$|x|$", "|x| + 1", r"a \| b"])
+def test_a_bar_inside_a_cell_does_not_end_it(cell):
+    row = whole(tokens_of(f"| a | b |\n|---|---|\n| {cell} | z |\n")).findall(".//tr")[-1]
+    assert texts(row, "td") == ["|", f" {cell} ", "|", " z ", "|\n"]
+
+
+def test_html_stays_text_and_only_web_links_are_live():
+    root = whole(tokens_of('<img src=x> ![a](http://a.example/"a) [b](javascript:f()) [c](/local) [d]($x$)'))
+    assert root.find(".//img") is None
+    assert [link.get("href") for link in root.iter("a")] == ['http://a.example/"a']
+
+
+def test_code_is_styled_while_it_streams():
+    *_, (_, root, _) = stream(tokens_of("```py\n# a *b*\nx = "))
+    assert texts(root, "pre/code") == ["# a *b*\n", "x = "]
+
+
+@pytest.mark.parametrize(
+    ("opening", "repeated", "markdown"),
+    [
+        ("", "- one **two**\n", True),
+        ("", "and **more** words ", True),
+        ("```\n", "x = 1\n", True),
+        ("|a|b|\n|-|-|\n", "|1|2|\n", True),
+        ("", "A line of text.\n", False),
+    ],
+)
+def test_an_update_is_as_small_at_the_end_of_a_long_text(opening, repeated, markdown):
+    tokens = tokens_of(opening + repeated * (9000 // len(repeated)), 7)
+    updates = list(stream(tokens, markdown))
+    sizes = [len(json.dumps(update)) for *_, update in updates]
+    assert sum(sizes[-200:]) < 1.2 * sum(sizes[:200])
+    assert_drawn(updates[-1][1], tokens)
+    assert tostring(updates[-1][1]) == tostring(whole(tokens, markdown))
+
+
+@pytest.mark.parametrize("opening", ["<think>\n", ""])
+def test_thinking_folds_away_with_its_own_statistics(opening):
+    thought = f"{opening}Hmm.\n</think>\n\n"
+    tokens = [*tokens_of(thought + "Yes.", 1), token_of("", b"<end>")]
+    *_, (_, streamed, _) = stream(tokens)
+    for root in (whole(tokens), streamed):
+        assert texts(root, "summary")[0].startswith(f"Thinking: {len(thought)} tokens, perplexity 2.72")
+        assert texts(root, "*[@class='part']") == ["Yes."]
