@@ -101,7 +101,7 @@ def test_stop_interrupts_tokenising(start):
 
     with stand_in(script) as server:
         generation = start(viz.load(server=server.url))
-        while server.received[-1].body["prompt"] != "a":
+        while server.received[-1].body.get("prompt") != "a":
             next(generation.work)
         generation.cancel()
         wait_until(lambda: server.received[-1].was_dropped)

@@ -38,8 +38,9 @@ def branch_reply(
     elif not prompt:
         prompt = trace.ids_before(0)
     stop = list(dict.fromkeys(settings.stop + Settings.checked(trace.sampling).stop))
-    thinking = trace.sampling.get("thinking")  # it is a part of the prompt, which stays as it was
-    generation = model.start(prompt, count, prefix=[*kept, *forced], **options | {"stop": stop, "thinking": thinking})
+    # The thinking switch is a part of the prompt, which stays as it was.
+    options = options | {"stop": stop, "thinking": trace.sampling.get("thinking")}
+    generation = model.start(prompt, count, prefix=[*kept, *forced], **options)
     for reply in generation.replies:
         reply.parse = partial(model.parse_reply, tools=tools)
         reply.metadata = replace(
