@@ -119,7 +119,8 @@ class Scheduler:
 
 
 def _choose_slices(requests: list[_Request], *, is_beside_replies: bool) -> dict[Row, _Task]:
-    """Every reply's step, and as much of the other work as a pass may hold, first come first served."""
+    """Every reply's step, and as much of the other work as a pass may hold, the shortest first."""
+    requests = sorted(requests, key=lambda request: sum(task.left for task in request.tasks))
     tasks = [task for request in requests if not request.error for task in request.tasks if task.left]
     slices = {task.row: task for task in tasks if task.request.is_decoding}
     steps, used = len(slices), 0

@@ -13,7 +13,6 @@ from viz.backends.local.kernel.intrinsics import (
 )
 from viz.backends.local.kernel.records import LINEAR, Record
 
-_COLUMN_UNIT = 64  # a task has a multiple of this many outputs: whole tiles, and whole cache lines
 _PREFETCH_BYTES = 2048
 _INPUT_BYTES = 256 * 1024  # of the inputs that meet each weight at once, so that they stay in the second-level cache
 _TASK_WORK = 2**20  # multiplications. Each task starts its streams afresh, so small ones would waste bandwidth.
@@ -23,13 +22,14 @@ _TASK_WORK = 2**20  # multiplications. Each task starts its streams afresh, so s
 def linear_tasks(source: Record, target: Record, threads: int) -> int:
     """More tasks than threads, where there is enough work, let fast cores take over from slow ones."""
     each = max(1, min(4, source.rows * source.width * target.width // (threads * _TASK_WORK)))
-    return int(min(threads * each, -(-target.width // _COLUMN_UNIT)))
+    return threads * each
 
 
 @compiled
 def linear(operation: Record, source: Record, target: Record, task: int, tasks: int) -> None:
-    units = -(-target.width // _COLUMN_UNIT)
-    start, end = units * task // tasks * _COLUMN_UNIT, min(units * (task + 1) // tasks * _COLUMN_UNIT, target.width)
+    unit = 16 if operation.kind == LINEAR else 64  # outputs, so that a task has whole tiles and whole cache lines
+    units = -(-target.width // unit)
+    start, end = units * task // tasks * unit, min(units * (task + 1) // tasks * unit, target.width)
     for row in range(target.rows):
         out, bias = floats(target.address, row * target.stride + start), floats(operation.bias, start)
         if not operation.adds:
