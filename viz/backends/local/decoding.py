@@ -1,5 +1,6 @@
 """The generation loop: read the prompt, record the forced tokens, then draw."""
 
+import threading
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import cast
@@ -14,6 +15,10 @@ from viz.core.history import History
 from viz.core.reply import Reply, Work
 from viz.core.sampling import Logits
 from viz.core.step import Step
+
+# After a shared pass, threads draw one by one. Together they would trade the GIL at each call of numpy's, which
+# takes twice as long in all.
+_DRAWING = threading.Lock()
 
 
 @dataclass
@@ -84,9 +89,10 @@ class Decoder:
                 for reply, cache in going.items()
             ]
             for (reply, cache), results in zip(going.items(), self.network.run(rows), strict=True):
-                for next_logits, guess in zip(results, [*draft, None], strict=True):
-                    if self._draw(reply, histories[reply], next_logits) != guess or reply.finish:
-                        break
+                with _DRAWING:
+                    for next_logits, guess in zip(results, [*draft, None], strict=True):
+                        if self._draw(reply, histories[reply], next_logits) != guess or reply.finish:
+                            break
                 cache.rewind(len(histories[reply]) - 1)
 
     def _draft(self, drafter: Drafter, reply: Reply, ids: list[int], cache: Cache) -> list[int]:

@@ -47,6 +47,8 @@ def _whole_blocks(positions: int) -> int:
 
 
 class FusedForward(Forward):
+    slice_length = 4  # with one reply, that fills a tile
+
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._program = layout.program
