@@ -8,9 +8,10 @@ from pydantic_core import to_json
 from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.render.body import body
-from viz.render.spans import Record, Remarks, Spans, no_remarks
+from viz.render.spans import Remarks, Spans, no_remarks
 
 _SURPRISES = 8
+_BATCH = 50
 _NOTHING = Markup()
 
 
@@ -40,7 +41,7 @@ def passage(
         key=key,
         trace=trace,
         body=body(spans, markdown=markdown) if with_body else "",
-        records=_as_attribute(spans.records() if with_body else []),
+        records=_records_attribute(spans) if with_body else "[]",
         tokens_per_second=tokens_per_second,
         brief=brief,
         has_perplexity=has_perplexity,
@@ -51,9 +52,11 @@ def passage(
     )
 
 
-def _as_attribute(records: list[Record]) -> Markup:
+def _records_attribute(spans: Spans) -> Markup:
     """JSON to go between single quotes. pydantic writes it several times quicker than the json module."""
-    text = to_json(records).decode()
+    # In batches, as the garbage collector would go through all the records again and again while they piled up.
+    batches = (spans.records(first, first + _BATCH) for first in range(0, len(spans.tokens), _BATCH))
+    text = "[" + ",".join(to_json(batch).decode()[1:-1] for batch in batches) + "]"
     for character in "&'<":
         text = text.replace(character, f"\\u{ord(character):04x}")
     return Markup(text)

@@ -87,8 +87,8 @@ class Spans:
         """Text by offset. A textless token goes with the character after it or, at the very end, the one before."""
         if start >= end and self.length:
             return []
-        unmade = range(len(self._elements), len(self.tokens))
-        self._elements += [self._element(index, self.tokens[index].text) for index in unmade]
+        for index in range(len(self._elements), len(self.tokens)):
+            self._elements.append(self._element(index, self.tokens[index].text))
         first = min(self.index_at(start), bisect_left(self.starts, start))
         last = len(self.tokens) - 1 if end == self.length else self.index_at(end - 1)
         elements = self._elements[first : last + 1]
@@ -121,8 +121,8 @@ class Spans:
         mark = "" if text or _is_piece(token) else f' data-mark="{escape(formats.label(token))}"'
         return f'<span class="{classes}" data-i="{index}" style="{style}"{mark}>{_escaped(text)}</span>'
 
-    def records(self, first: int = 0) -> list[Record]:
-        return [self._record(index) for index in range(first, len(self.tokens))]
+    def records(self, first: int = 0, end: int | None = None) -> list[Record]:
+        return [self._record(index) for index in range(len(self.tokens))[first:end]]
 
     def _record(self, index: int) -> Record:
         token = self.tokens[index]
