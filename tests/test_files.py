@@ -5,11 +5,15 @@ from hypothesis import strategies as st
 import viz
 from viz import InputError
 from viz.disk import write_text
-from viz.readers.items import parse_items
+from viz.readers.items import items_in, whole_item
 from viz.readers.tables.table import MAX_ITEMS
-from viz.readers.text import MAX_TEXT_BYTES, decode, read_text
+from viz.readers.text import MAX_TEXT_BYTES, Source
 
 TEXT = "Café “au lait” – 5 €.\n\nDéjà vu"
+
+
+def parse_items(text, name, column=None):
+    return items_in(Source(text, name), column)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -17,12 +21,12 @@ TEXT = "Café “au lait” – 5 €.\n\nDéjà vu"
 @pytest.mark.parametrize("ending", ["", "\n"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline, ending):
     (tmp_path / "a.txt").write_text(TEXT + ending, encoding, newline=newline)
-    assert read_text(tmp_path / "a.txt") == TEXT
+    assert Source.from_path(tmp_path / "a.txt").text == TEXT
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
 def test_valid_utf8_is_never_altered(text):
-    assert decode(f"a{text}z".encode(), "a.txt") == f"a{text}z"
+    assert Source(f"a{text}z".encode(), "a.txt").text == f"a{text}z"
 
 
 @pytest.mark.parametrize(
@@ -31,14 +35,49 @@ def test_valid_utf8_is_never_altered(text):
 )
 def test_an_empty_or_binary_file(data, message):
     with pytest.raises(InputError, match=f"a.txt {message}"):
-        decode(data, "a.txt")
+        whole_item(Source(data, "a.txt"))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "name"),
+    [
+        ("Пчёлы делают мёд летом.", "cp1251", "Windows-1251"),
+        ("Пчёлы делают мёд летом.", "koi8-r", "KOI8-R"),
+        ("Včely dělají med v létě, když kvetou lípy.", "cp1250", "Windows-1250"),
+        ("蜂は夏に蜜を作ります。", "cp932", "Shift JIS"),
+        ("蜜蜂在夏天酿蜜。", "gbk", "GB18030"),
+        ("蜜蜂在夏天釀蜜。", "big5", "Big5"),
+        ("벌은 여름에 꿀을 만든다.", "cp949", "EUC-KR"),
+        pytest.param("plain\n" * 50_000 + "“Café” isn’t late.", "cp1252", "Windows-1252", id="late"),
+    ],
+)
+def test_a_legacy_encoding_is_read_and_named(text, encoding, name):
+    item = whole_item(Source(text.encode(encoding), "/home/me/a.txt"))
+    assert item.text == text
+    assert item.notes[0].startswith(f"a.txt isn't Unicode, and was read as {name}")
+    assert whole_item(Source(text.encode(), "a.txt")).notes == ()
+
+
+def test_an_encoding_can_be_given(tmp_path):
+    (tmp_path / "a.txt").write_text("Οι μέλισσες", "cp1253")
+    (item,) = viz.read_items(tmp_path / "a.txt", encoding="cp1253")
+    assert (item.text, item.notes) == ("Οι μέλισσες", ())
+    for encoding, message in (("utf-8", "isn't text in utf-8"), ("greekish", "no encoding called"), ("hex", "no enc")):
+        with pytest.raises(InputError, match=message):
+            viz.read_items(tmp_path / "a.txt", encoding=encoding)
+
+
+def test_the_encodings_note_reaches_the_trace_and_the_terminal(tiny, tiny_folder, command, tmp_path):
+    (tmp_path / "a.txt").write_text("Пчёлы делают мёд летом.", "cp1251")
+    assert "Windows-1251" in tiny.score_many(viz.read_items(tmp_path / "a.txt"))[0].notes[0]
+    assert "Windows-1251" in command("score", str(tmp_path / "a.txt"), "--model", str(tiny_folder)).err
 
 
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "big.txt").open("wb") as file:
         file.truncate(1000 * MAX_TEXT_BYTES)
     with pytest.raises(InputError, match="limit of 10 MB"):
-        read_text(tmp_path / "big.txt")
+        Source.from_path(tmp_path / "big.txt")
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 import viz
 from tests.tiny import CHATML, END, PROSE, ask, save_tiny, tiny_tokenizer
 from viz import InputError
+from viz.core.prompt import check_messages
 
 
 def seen(model, prompt, **settings):
@@ -83,3 +84,8 @@ def test_old_turns_are_dropped_to_fit(tiny):
     assert text.startswith(f"<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n[{kept}] ")
     assert 2048 - 100 - 200 < len(trace.context_ids) <= 2048 - 100
     assert f"{2 * kept} oldest messages" in trace.notes[0]
+
+
+def test_text_parts_are_kept_apart():
+    parts = [{"type": "text", "text": "Say this"}, {"type": "text", "text": "good night"}]
+    assert check_messages([{"role": "user", "content": parts}])[0].content == "Say this\ngood night"

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 import viz
 from tests.tiny import END, PROSE, plain_logprobs, plain_model, worst_error
-from viz.core.words import words_of
+from viz.core.words import word_notes, words_of
 
 
 def test_a_word_sums_its_tokens_and_keeps_its_punctuation(tiny):
@@ -30,6 +30,25 @@ def test_words_join_to_the_text(tiny, text):
     words = list(words_of(tiny.score(text)))
     assert "".join(word.text for word in words) == (text if text.strip() else "")
     assert [word.text.strip() for word in words] == text.split()
+
+
+def test_a_trailing_space_changes_no_word(tiny):
+    plain, spaced = (tiny.score(text, bos=True).to_dataframe(by="word") for text in ("It came", "It came \n"))
+    assert list(spaced.word) == ["It", "came"]
+    assert list(spaced.logprob) == pytest.approx(list(plain.logprob), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_noted"),
+    [("蜜蜂在夏天酿蜜。", True), ("ผึ้งทำน้ำผึ้งในฤดูร้อน", True), ("蜜蜂 酿 蜜", False), ("벌은 여름에", False)],
+)
+def test_a_script_without_spaces_gets_a_note(tiny, text, is_noted):
+    assert bool(word_notes(tiny.score(text))) == is_noted
+
+
+def test_the_correction_is_unknown_at_a_space_that_it_does_not_count(tiny):
+    words = words_of(tiny.score("It came\xa0in late", bos=True), space_correction=True)
+    assert [word.logprob is None for word in words] == [False, True, True, False]
 
 
 def test_the_space_correction(tiny, tiny_folder):

@@ -25,6 +25,13 @@ _LEGACY = {
     "big5hkscs": "Big5",
 }
 _BEYOND_ASCII = re.compile(r"[!-~]{0,12}[^\0-\x7f]\S{0,12}")
+_FENCED = re.compile(r"(\s*)```\w*(\n.*)\n```\s*", re.DOTALL)
+
+
+def unfenced(text: str) -> str:
+    """A table or JSON, without the Markdown fence in which it was copied. Its lines keep their numbers."""
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def check_size(size: int, name: str, limit: int = MAX_TEXT_BYTES) -> None:
@@ -66,7 +73,7 @@ class Source:
         except ValueError:
             raise self._not_text() from None
         if "\0" in text:
-            raise self._not_text()
+            raise self._not_text(": it holds a NUL character")
         if not text.strip():
             raise InputError(f"{self.name} is empty.")
         return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
@@ -97,9 +104,9 @@ class Source:
         )
         return found["encoding"] or "utf-8"
 
-    def _not_text(self) -> InputError:
+    def _not_text(self, cause: str = "") -> InputError:
         kind = f"text in {self.encoding}" if self.encoding else "text"
-        return InputError(f"{self.name} isn't {kind}. Save it as plain text, in UTF-8.")
+        return InputError(f"{self.name} isn't {kind}{cause}. Save it as plain text, in UTF-8.")
 
 
 def decode(data: bytes, name: str, limit: int = MAX_TEXT_BYTES) -> str:

@@ -6,7 +6,7 @@ from viz.readers.tables import delimited, records, workbook
 from viz.readers.tables.table import Table
 from viz.readers.text import Source
 
-_JSON_RECORDS = re.compile(r"""\s*(?:\[\s*)?\{\s*["']""")
+_JSON_RECORDS = re.compile(r"""(?:\s+|```.*|//.*)*+(?:\[\s*)?\{\s*["']""")
 
 
 def is_binary_table(source: Source) -> bool:

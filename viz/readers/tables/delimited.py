@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from viz.readers.tables.table import MAX_ROWS, MAX_ROWS_ABOVE_HEADER, Row, Table, best_fitting, extent, possible_headers
-from viz.readers.text import MAX_TEXT_BYTES, Source
+from viz.readers.text import MAX_TEXT_BYTES, Source, unfenced
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
 
@@ -31,7 +31,7 @@ def read_delimited(source: Source, column: str | None) -> list[Table]:
 
 
 def _possible_tables(source: Source, column: str | None) -> Iterator[Table]:
-    text = source.text
+    text = unfenced(source.text)
     reading = cache(partial(_reading, text))
     for delimiter in ",;\t| " if _SPACED_BY_R.match(text) else ",;\t|":
         for header in possible_headers(reading(delimiter, False, MAX_ROWS_ABOVE_HEADER + 1).rows, column):
