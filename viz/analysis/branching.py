@@ -8,7 +8,7 @@ from viz.backends.model import Model
 from viz.backends.windows import window_start
 from viz.core.errors import InputError
 from viz.core.prompt import Prompt, check_prompt, tools_of
-from viz.core.reply import ALL_REASONING_NOTE, FAILURE_NOTE, Generation
+from viz.core.reply import ALL_REASONING_NOTE, DOUBT_NOTE, FAILURE_NOTE, Generation
 from viz.core.settings import Settings
 from viz.core.trace import Candidate, Sampling, Token, Trace
 
@@ -83,9 +83,8 @@ def continue_text(model: Model, trace: Trace, keep: int, force: Force, options: 
 
 def _lasting_notes(trace: Trace) -> list[str]:
     """Those that hold for a branch too."""
-    return [
-        note for note in trace.notes if not note.startswith((FAILURE_NOTE, ALL_REASONING_NOTE, _OTHER_SETTINGS_NOTE))
-    ]
+    passing = (FAILURE_NOTE, DOUBT_NOTE, ALL_REASONING_NOTE, _OTHER_SETTINGS_NOTE)
+    return [note for note in trace.notes if not note.startswith(passing)]
 
 
 def _earlier_sampling(trace: Trace, keep: int, settings: Settings) -> tuple[tuple[int, Sampling], ...]:

@@ -15,6 +15,7 @@ from viz.core.trace import Finish, Token, Trace
 Work = Generator[None, None, None]
 
 FAILURE_NOTE = "This failed: "
+DOUBT_NOTE = "This may not be whole: "
 ALL_REASONING_NOTE = "This reply is all reasoning: it ended before any answer."
 _GO_ON = " Continue it, or raise the length limit (max_tokens)."
 
@@ -73,8 +74,9 @@ class Reply:
         """All its text so far, with what is still held back."""
         return "".join(token.text for token in self.tokens) + self._held_text()
 
-    def add_notes(self, *notes: str) -> None:
-        self.metadata = replace(self.metadata, notes=tuple(dict.fromkeys(self.metadata.notes + notes)))
+    def add_notes(self, *notes: str, in_place_of: str = "") -> None:
+        kept = tuple(note for note in self.metadata.notes if note != in_place_of)
+        self.metadata = replace(self.metadata, notes=tuple(dict.fromkeys(kept + notes)))
 
     def keep(self, token: Token) -> None:
         """Take over a token of an earlier reply as it is. It doesn't end this one."""
@@ -165,7 +167,7 @@ class Generation:
         note = f"{FAILURE_NOTE}{error if isinstance(error, TokenhueError) else first_line(error)}"
         for reply in self.replies:
             if not reply.finish:
-                reply.metadata = replace(reply.metadata, notes=(*reply.metadata.notes, note))
+                reply.add_notes(note)
         self.cancel("error")
 
     def complete(self) -> list[Trace]:

@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 SAVED_RESPONSE = "saved response"  # in place of a server's kind
 
 Origin = Literal["sampled", "forced", "given"]
-Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "scored"]
+Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "unknown", "scored"]
 Probabilities = Literal["raw", "tempered", "unknown"]  # a server may report them after temperature
 Logprob = Annotated[float, Field(le=0)]
 Labels = dict[str, str | int]

@@ -1,4 +1,4 @@
-"""The JSON values in a text: one, a list of them, one after another, or a stream of events saved as it came."""
+"""The JSON values in a text: one, one after another, or a stream of events saved as it came."""
 
 import json
 import re
@@ -6,15 +6,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from viz.core.errors import InputError
+from viz.readers.text import unfenced
 
 # Between values: white space and the marks of server-sent events.
 _BETWEEN = re.compile(r"(?:\s+|data:|\[DONE\]|(?:event|id|retry)?:.*)*+")
+_ERROR_EVENT = re.compile(r"event: ?error\s+(?:id:.*\s+)?data:")
+_REST_OF_LINE = re.compile(".*")
 _PRINTED_PYTHON = re.compile(r"[\[(\s]*(?:\{\s*'|[A-Za-z_][\w.]*(?:\(\s*\w+)?=)")
 
 
 def json_values(text: str) -> Iterator[Any]:
-    decoder, end = json.JSONDecoder(), 0
+    text, decoder, end = unfenced(text), json.JSONDecoder(), 0
     while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
+        if failure := _ERROR_EVENT.search(text, end, gap.end()):
+            line = _REST_OF_LINE.match(text, failure.end())
+            assert line
+            yield error_event(line[0])
+            end = line.end()
+            continue
         try:
             value, end = decoder.raw_decode(text, gap.end())
         except (ValueError, RecursionError) as error:
@@ -24,4 +33,13 @@ def json_values(text: str) -> Iterator[Any]:
                     "Save it with json.dump() or, for an SDK's object, model_dump_json()."
                 ) from None
             raise InputError(f"This isn't valid JSON, or it is cut short: {error}.") from None
-        yield from value if isinstance(value, list) else [value]
+        yield value
+
+
+def error_event(data: str) -> dict[str, Any]:
+    """What follows `event: error` is an error, whatever its shape, and needn't be JSON."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        value = data.strip()
+    return value if isinstance(value, dict) and value.get("error") else {"error": value or "no cause was given"}

@@ -1,6 +1,10 @@
 """Opens saved JSON: Tokenhue's own exports, and responses saved from a server's API."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass, replace
+from numbers import Real
 from os import PathLike
 from typing import Any
 
@@ -8,27 +12,66 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
-from viz.core.errors import InputError
+from viz.core.errors import InputError, first_line
 from viz.core.trace import Trace
 from viz.readers.json_values import json_values
 from viz.readers.responses.saved import is_response, read_responses
 from viz.readers.text import Source
 
 MAX_SAVED_BYTES = 2**30
+_JSON_TEXT = re.compile(r'\s*(?:data: ?|\[\s*)?\{\s*"')
 
 Document = list[Trace] | Comparison | Conversation
 
 
-def read(path: str | PathLike[str], *, encoding: str | None = None) -> Document:
-    """A list of traces, a comparison or a conversation, whichever the file holds."""
-    return parse(Source.from_path(path, limit=MAX_SAVED_BYTES, encoding=encoding).text, str(path))
+def read(source: object, *, encoding: str | None = None) -> Document:
+    """A list of traces, a comparison or a conversation, whichever `source` holds.
 
-
-def parse(text: str, name: str) -> Document:
+    It is a path, or a response: a dict, JSON text, an SDK's object, or a list or stream of them.
+    """
+    if isinstance(source, str) and _JSON_TEXT.match(source):
+        return parse(source, "The response")
+    if isinstance(source, str | PathLike):
+        file = Source.from_path(source, limit=MAX_SAVED_BYTES, encoding=encoding)
+        return parse(file.text, file.name, file.notes)
     try:
-        return _document(json_values(text))
+        text = json.dumps(source, default=_as_data)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"This is neither a path nor a response: {first_line(error)}.") from None
+    return parse(text, "The response")
+
+
+def _as_data(value: Any) -> object:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", warnings=False)
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Iterable):
+        return list(value)
+    if isinstance(value, Real):
+        return float(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def parse(text: str, name: str, notes: tuple[str, ...] = ()) -> Document:
+    """`notes` say how the text was read."""
+    try:
+        document = _document(_listed(json_values(text)))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
+    if notes and isinstance(document, list):
+        return [replace(trace, notes=notes + trace.notes) for trace in document]
+    return document
+
+
+def _listed(values: Iterator[Any]) -> Iterator[Any]:
+    """A list holds several documents or responses, unless it is one response's entries."""
+    for value in values:
+        yield from value if isinstance(value, list) and not is_response(value) else [value]
 
 
 def _document(values: Iterator[Any]) -> Document:

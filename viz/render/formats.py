@@ -17,6 +17,7 @@ FINISHES: dict[Finish, str] = {
     "context": "filled the model's context",
     "cancelled": "stopped early",
     "error": "cut short by an error",
+    "unknown": "ended for an unknown reason",
     "scored": "scored",
 }
 STAGES = CUTS

@@ -15,7 +15,8 @@ import httpx
 from viz.backends.remote.address import Address
 from viz.backends.remote.tasks import Deliver
 from viz.core.errors import InputError, ModelError, first_line
-from viz.readers.responses.chunks import error_in
+from viz.readers.json_values import error_event
+from viz.readers.responses.chunk import error_in
 
 Body = dict[str, Any]
 RETRIES = 2
@@ -104,7 +105,7 @@ class Connection:
                 await answer.aread()
                 return answer
             async for value in _values(answer):
-                if message := error_in(value):
+                if message := error_in(value) or (isinstance(value, dict) and error_in(value.get("choices"))):
                     raise RefusedError(
                         f"The server reported an error: {self._quote(message)}. Check its log, and try again.", 200
                     )
@@ -147,11 +148,16 @@ async def _values(answer: httpx.Response) -> AsyncIterator[Any]:
     if answer.headers.get("content-type", "").startswith("application/json"):
         yield _json(await answer.aread())
         return
+    is_error = False
     async for line in _lines(answer):
         data = line.removeprefix(b"data:").strip()
-        if data == b"[DONE]":
+        if line.startswith(b"event:"):
+            is_error = line.removeprefix(b"event:").strip() == b"error"
+        elif is_error and line.startswith(b"data:"):
+            yield error_event(data.decode(errors="replace"))
+        elif data == b"[DONE]":
             yield DONE
-        elif data and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+        elif data and not line.startswith((b":", b"id:", b"retry:")):
             yield _json(data)
 
 

@@ -17,14 +17,15 @@ from viz.backends.remote.connection import DONE, Body, Connection, RefusedError
 from viz.backends.remote.messages import chat_body
 from viz.backends.remote.sampling import field_names, sampling_fields, settings_of
 from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
-from viz.core.errors import InputError, ModelError, explaining_invalid
+from viz.core.errors import InputError, ModelError, explaining_invalid, first_line
 from viz.core.parts import starts_in_reasoning
 from viz.core.prompt import Message, Prefix, check_text
 from viz.core.reply import Generation, Reply, Work
 from viz.core.settings import Settings
 from viz.core.trace import Token
 from viz.readers.responses.assembly import Assembly
-from viz.readers.responses.chunks import chunks_in
+from viz.readers.responses.chunk import UNEXPLAINED, Ending
+from viz.readers.responses.shapes import chunks_in
 
 Shape = TypeVar("Shape")
 _CONTROL_TOKEN = re.compile(r"<\|\w+\|>|</s>|\[/?INST\]|<(start|end)_of_turn>")
@@ -169,22 +170,21 @@ def _take(assembly: Assembly, value: Any, *, is_cramped: bool) -> None:
     if assembly.reply.finish:
         return
     if isinstance(value, Future):
-        assembly.close("error")
-        value.result()
-        raise ModelError("The server closed the connection before the reply had ended. Check its log, and try again.")
+        error = value.exception() or ModelError(
+            "The server closed the connection before the reply had ended. Check its log, and try again."
+        )
+        assembly.close(Ending("error", first_line(error)))
+        raise error
     if isinstance(value, Note):
         assembly.reply.add_notes(value.text)
     if value is DONE:
-        assembly.close("eos")
+        assembly.close(UNEXPLAINED)
     for chunk in chunks_in(value):
-        if chunk.finish == "error":
-            assembly.add(chunk)
-            raise ModelError(
-                "The server cut the reply short, with an error or a content filter. Try again, or rephrase."
-            )
-        if chunk.finish == "length" and is_cramped:
-            chunk.finish = "context"
+        if is_cramped and chunk.ending and chunk.ending.finish == "length":
+            chunk.ending = Ending("context")
         assembly.add(chunk)
+        if chunk.ending and assembly.reply.finish == "error":
+            raise ModelError(f"The reply was cut short: {chunk.ending.cause} Try again, or rephrase.")
 
 
 def is_alternative_without_id(token: Token) -> bool:

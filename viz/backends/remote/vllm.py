@@ -16,8 +16,8 @@ from viz.core.reply import Reply, Work
 from viz.core.settings import VLLM, Settings
 from viz.core.trace import Token
 from viz.readers.items import Item
-from viz.readers.responses.chunks import chunks_in
 from viz.readers.responses.entries import Entry, read_entry
+from viz.readers.responses.shapes import chunks_in
 
 _BATCH_NOISE = 0.2  # nats by which 16-bit arithmetic may move a log-probability between two requests
 _FARTHEST_SKIP = 4  # characters

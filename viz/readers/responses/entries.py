@@ -2,11 +2,15 @@
 
 import math
 import re
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
 
 from viz.core.trace import Candidate, Token
+from viz.readers.responses.spelling import Spelling, unescaped
+
+Row = TypeVar("Row", bound=Candidate)
 
 _SENTINEL = -9999  # OpenAI's and vLLM's "too small to say"; others use the lowest float
 _ROUNDING = 1e-3
@@ -21,6 +25,11 @@ class Entry(BaseModel):
     bytes: list[Annotated[int, Field(ge=0, le=255)]] | None = None
     logprob: float | None = None
     top_logprobs: list["Entry"] | None = None
+    is_bare: bool = False  # it was never meant to have a top list
+
+
+def entries_by_text(top: dict[str, float | None]) -> list[Entry]:
+    return [Entry(token=text, logprob=logprob) for text, logprob in top.items()]
 
 
 class LegacyEntries(BaseModel):
@@ -31,11 +40,7 @@ class LegacyEntries(BaseModel):
     def entries(self) -> list[Entry]:
         tops = self.top_logprobs or [None] * len(self.tokens)
         return [
-            Entry(
-                token=token,
-                logprob=logprob,
-                top_logprobs=[Entry(token=text, logprob=value) for text, value in (top or {}).items()],
-            )
+            Entry(token=token, logprob=logprob, top_logprobs=entries_by_text(top or {}))
             for token, logprob, top in zip(self.tokens, self.token_logprobs, tops, strict=False)
         ]
 
@@ -44,13 +49,30 @@ def unknown_token(data: bytes, token_id: int | None = None) -> Token:
     return Token(id=token_id, text="", bytes=data, origin="sampled")
 
 
+def read_entries(entries: list[Entry], alternatives: int | None) -> list[Token]:
+    """The entries of one chunk."""
+    tops = [entry.top_logprobs for entry in entries]
+    if len(tops) > 1 and tops[0] and all(top == tops[0] for top in tops):  # SGLang streams the first one's with each
+        bare = (entry.model_copy(update={"top_logprobs": None, "is_bare": True}) for entry in entries[1:])
+        entries = [entries[0], *bare]
+    return [read_entry(entry, alternatives) for entry in entries]
+
+
+def respelled(token: Token, spelling: Spelling) -> Token:
+    def one(row: Row) -> Row:
+        data = spelling(row.bytes)
+        return replace(row, bytes=data, text=_whole_text(data))
+
+    return replace(one(token), top=tuple(map(one, token.top)))
+
+
 def read_entry(entry: Entry, alternatives: int | None) -> Token:
     """`alternatives` is how many were asked for, where that is known."""
     chosen = _candidate(entry)
     listed = [row for row in map(_candidate, entry.top_logprobs or ()) if row.logprob is not None]
     if _is_merged(chosen, listed):
         return unknown_token(chosen.bytes)
-    is_speculated = chosen.logprob == 0 and not listed and bool(alternatives)
+    is_speculated = chosen.logprob == 0 and not listed and bool(alternatives) and not entry.is_bare
     if is_speculated or _mass(listed) > 1 + _ROUNDING:  # the second: logits, or another scale
         return unknown_token(chosen.bytes, chosen.id)
     own = next(filter(chosen.is_same_token, listed), None)
@@ -81,13 +103,16 @@ def _trusted(logprob: float | None) -> float | None:
 
 def _candidate(entry: Entry) -> Candidate:
     token_id, text = entry.id, entry.token or ""
-    data = text.encode(errors="replace") if entry.bytes is None else bytes(entry.bytes)
+    data = unescaped(text.encode(errors="replace")) if entry.bytes is None else bytes(entry.bytes)
     if numbered := _ID_IN_PLACE_OF_TEXT.fullmatch(text):
         token_id, data = int(numbered[1]), b"" if data == text.encode() else data
+    return Candidate(id=token_id, text=_whole_text(data), bytes=data, logprob=_trusted(entry.logprob))
+
+
+def _whole_text(data: bytes) -> str:
+    """A token that holds a part of a character has none."""
     whole = data.decode(errors="ignore")
-    return Candidate(
-        id=token_id, text=whole if whole.encode() == data else "", bytes=data, logprob=_trusted(entry.logprob)
-    )
+    return whole if whole.encode() == data else ""
 
 
 def _mass(rows: list[Candidate]) -> float:

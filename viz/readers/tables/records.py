@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from viz.core.errors import InputError, first_line
@@ -23,7 +23,8 @@ _PARQUET_MARK = b"PAR1"
 
 def read_json(source: Source) -> Table:
     try:
-        records = list(islice(json_values(source.text), MAX_ROWS))
+        lists = (value if isinstance(value, list) else [value] for value in json_values(source.text))
+        records = list(islice(chain.from_iterable(lists), MAX_ROWS))
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
     for number, record in enumerate(records, 1):

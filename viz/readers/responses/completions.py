@@ -1,0 +1,121 @@
+"""OpenAI's chat and legacy shapes, which most servers follow, and the parts of them that people keep."""
+
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+
+from viz.readers.responses.chunk import UNEXPLAINED, Chunk, ending_for, error_in
+from viz.readers.responses.entries import Entry, LegacyEntries, entries_by_text
+
+
+class TextPart(BaseModel):
+    text: str | None = Field(default=None, validation_alias=AliasChoices("text", "refusal"))
+    logprobs: list[Entry] | None = None
+
+
+def _joined(content: object) -> object:
+    """Content may be a list of parts, of which some are text."""
+    if not isinstance(content, list):
+        return content
+    texts = (part.get("text") if isinstance(part, dict) else part for part in content)
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+class Words(BaseModel):
+    content: Annotated[str | None, BeforeValidator(_joined)] = None
+    refusal: str | None = None
+    reasoning: str | None = Field(
+        default=None, validation_alias=AliasChoices("reasoning_content", "reasoning", "thinking")
+    )
+    token_id: int | None = None
+
+
+class _ChatEntries(BaseModel):
+    reasoning_content: list[Entry] | None = None
+    content: list[Entry] | None = None
+    refusal: list[Entry] | None = None
+
+    def entries(self) -> list[Entry]:
+        return [*(self.reasoning_content or ()), *(self.content or self.refusal or ())]
+
+
+def _in_chat_shape(logprobs: object) -> object:
+    return {"content": logprobs} if isinstance(logprobs, list) else logprobs
+
+
+class _Logprobs(BaseModel):
+    logprobs: Annotated[LegacyEntries | _ChatEntries | float | None, BeforeValidator(_in_chat_shape)] = Field(
+        default=None, union_mode="left_to_right"
+    )
+
+    def entries(self) -> list[Entry]:
+        return self.logprobs.entries() if isinstance(self.logprobs, BaseModel) else []
+
+
+class _Choice(_Logprobs):
+    index: int = 0
+    delta: Words | None = None
+    message: Words | None = None
+    text: str | None = None
+    top_logprobs: dict[str, float | None] | None = None
+    token_ids: list[int] | None = None
+    finish_reason: str | None = None
+    stop_reason: str | int | None = None
+    error: Any = None
+
+    def chunk(self) -> Chunk:
+        words, entries = self.delta or self.message or Words(), self.entries()
+        text = words.content or words.refusal or self.text or ""
+        if isinstance(self.logprobs, float):  # Together streams a token at a time, with just its number
+            token, top = text or words.reasoning, self.top_logprobs and entries_by_text(self.top_logprobs)
+            entries = [Entry(id=words.token_id, token=token, logprob=self.logprobs, top_logprobs=top or None)]
+            entries[0].is_bare = not top
+        if self.token_ids and len(self.token_ids) == len(entries):
+            for entry, token_id in zip(entries, self.token_ids, strict=True):
+                entry.id = token_id
+        reason = "stop_sequence" if isinstance(self.stop_reason, str) else self.finish_reason
+        ending = ending_for(reason, error_in({"error": self.error}))
+        if self.message and not self.delta:
+            ending = ending or UNEXPLAINED
+        return Chunk(choice=self.index, reasoning=words.reasoning or "", text=text, entries=entries, ending=ending)
+
+
+class Completion(BaseModel):
+    choices: list[_Choice] | None
+
+    def chunks(self) -> list[Chunk]:
+        return [choice.chunk() for choice in self.choices or ()]
+
+
+class BareChoice(_Choice):
+    def chunks(self) -> list[Chunk]:
+        return [self.chunk()]
+
+
+class BareLogprobs(_Logprobs):
+    """With no text beside them, the entries spell it."""
+
+    def chunks(self) -> list[Chunk]:
+        return [Chunk(entries=self.entries(), ending=UNEXPLAINED)]
+
+
+class BareEntry(Entry):
+    def chunks(self) -> list[Chunk]:
+        return [Chunk(entries=[self])]
+
+
+class _LangChainMetadata(_Logprobs):
+    reason: str | None = Field(default=None, validation_alias=AliasChoices("finish_reason", "done_reason", "status"))
+
+
+class LangChainMessage(BaseModel):
+    content: str | list[TextPart | str]
+    type: str = "ai"
+    response_metadata: _LangChainMetadata
+
+    def chunks(self) -> list[Chunk]:
+        given = [self.content] if isinstance(self.content, str) else self.content
+        parts = [TextPart(text=part) if isinstance(part, str) else part for part in given]
+        entries = self.response_metadata.entries() or [entry for part in parts for entry in part.logprobs or ()]
+        ending = ending_for(self.response_metadata.reason) or (None if self.type.endswith("Chunk") else UNEXPLAINED)
+        return [Chunk(text="".join(part.text or "" for part in parts), entries=entries, ending=ending)]
