@@ -48,7 +48,7 @@ def test_an_empty_or_binary_file(data, message):
         ("蜜蜂在夏天酿蜜。", "gbk", "GB18030"),
         ("蜜蜂在夏天釀蜜。", "big5", "Big5"),
         ("벌은 여름에 꿀을 만든다.", "cp949", "EUC-KR"),
-        pytest.param("plain\n" * 50_000 + "“Café” isn’t late.", "cp1252", "Windows-1252", id="late"),
+        pytest.param("plain\n" * 50_000 + "Пчёлы делают мёд летом.", "cp1251", "Windows-1251", id="late"),
     ],
 )
 def test_a_legacy_encoding_is_read_and_named(text, encoding, name):
