@@ -140,9 +140,16 @@ def test_an_update_is_as_small_at_the_end_of_a_long_text(opening, repeated, mark
     assert tostring(updates[-1][1]) == tostring(whole(tokens, markdown))
 
 
-@pytest.mark.parametrize("opening", ["<think>\n", ""])
-def test_thinking_folds_away_with_its_own_statistics(opening):
-    thought = f"{opening}Hmm.\n</think>\n\n"
+@pytest.mark.parametrize(
+    "thought",
+    [
+        "<think>\nHmm.\n</think>\n\n",
+        "Hmm.\n</think>\n\n",
+        "[THINK]Not </think> yet.[/THINK]",
+        "<|channel|>analysis<|message|>Hmm.<|end|><|start|>assistant<|channel|>final<|message|>",
+    ],
+)
+def test_thinking_folds_away_with_its_own_statistics(thought):
     tokens = [*tokens_of(thought + "Yes.", 1), token_of("", b"<end>")]
     *_, (_, streamed, _) = stream(tokens)
     for root in (whole(tokens), streamed):

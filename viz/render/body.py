@@ -5,13 +5,14 @@ from typing import TypedDict
 
 from markupsafe import Markup
 
+from viz.core.parts import REASONING_MARKS, Parts, find_parts
 from viz.core.trace import Token, summarise
 from viz.render.assets import render
 from viz.render.elements import Edit, Element, Node, edits, to_html
 from viz.render.markdown import Container, Line, State, markdown_lines
 from viz.render.spans import Record, Spans
 
-_THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
+_LONGEST_CLOSING_MARK = max(map(len, REASONING_MARKS.values()))
 # Long text is cut into parts, so that the browser can skip those out of sight: after a line, or else before a word.
 _PART_TOKENS, _LONG_LINE_TOKENS = 400, 3000
 
@@ -37,8 +38,9 @@ def revision(spans: Spans, keep: int) -> Revision:
     return {"keep": keep, "records": spans.records(keep), "html": spans.whole(keep)}
 
 
-def body(spans: Spans, *, markdown: bool) -> Markup:
-    start = _thinking_end(spans.text_from(0)) if markdown else 0
+def body(spans: Spans, *, markdown: bool, parts: Parts | None = None) -> Markup:
+    """`parts` are the trace's; without them, the text's own marks tell where its reasoning ends."""
+    start = _thinking_end(spans, parts or find_parts(spans.text_from(0))) if markdown else 0
     thinking = [_thinking(spans, start)] if start else []
     return Markup(to_html([*thinking, *_tree(_lines(spans, State(start), markdown=markdown))]))
 
@@ -84,12 +86,8 @@ def _tree(lines: Iterable[Line], inside: Sequence[Container] = ()) -> list[Node]
     return root.children
 
 
-def _thinking_end(text: str) -> int:
-    """Some templates write the opening tag themselves, so the closing one alone on its line counts too."""
-    before, closed, after = text.partition(_THINK_CLOSE)
-    if before.lstrip().startswith(_THINK_OPEN) or (closed and before.endswith("\n") and _THINK_OPEN not in before):
-        return len(text) - len(after.lstrip("\n"))
-    return 0
+def _thinking_end(spans: Spans, parts: Parts) -> int:
+    return min(parts.answer_start, spans.length) if parts.reasoning_end else 0
 
 
 def _thinking(spans: Spans, end: int) -> str:
@@ -110,7 +108,7 @@ class LiveBody:
         self._settled = State()  # before the lines that can still change
         self._drawn: list[Node] = []  # those lines, as the browser has them
         self._may_be_thinking = markdown
-        self._has_closing_tag = False
+        self._has_closing_mark = False
 
     def update(self, tokens: Sequence[Token]) -> Update | None:
         """`tokens` is the whole passage so far."""
@@ -139,9 +137,12 @@ class LiveBody:
         if not self._may_be_thinking:
             return 0
         spans = self._spans
-        self._has_closing_tag |= _THINK_CLOSE in spans.text_from(max(spans.starts[sent] - len(_THINK_CLOSE), 0))
-        if not self._has_closing_tag or not spans.text_from(spans.starts[sent]).strip("\n"):
+        recent = spans.text_from(max(spans.starts[sent] - _LONGEST_CLOSING_MARK, 0))
+        self._has_closing_mark |= any(mark in recent for mark in REASONING_MARKS.values())
+        if not self._has_closing_mark or not spans.text_from(spans.starts[sent]).strip():
             return 0
-        end = _thinking_end(spans.text_from(0))
+        parts = find_parts(spans.text_from(0), spans.starts_in_reasoning)
+        end = _thinking_end(spans, parts)
+        self._has_closing_mark = parts.reasoning_end < spans.length  # or it was another family's mark
         self._may_be_thinking = end == spans.length
         return 0 if self._may_be_thinking else end

@@ -40,7 +40,7 @@ def passage(
         "passage.html",
         key=key,
         trace=trace,
-        body=body(spans, markdown=markdown) if with_body else "",
+        body=body(spans, markdown=markdown, parts=trace.parts) if with_body else "",
         records=_records_attribute(spans) if with_body else "[]",
         tokens_per_second=tokens_per_second,
         brief=brief,

@@ -51,6 +51,7 @@ class Spans:
         self.tokens: list[Token] = []
         self.starts = [0]  # where each token's text starts, and where the last one's ends
         self.parting: int | None = None
+        self.starts_in_reasoning: bool | None = None
         self._remarks = remarks or {}
         self._elements: list[Node] = []  # of whole tokens, made when first needed
         self.extend(tokens)
@@ -58,6 +59,7 @@ class Spans:
     @classmethod
     def of(cls, trace: Trace, remarks: Mapping[int, str] | None = None) -> Self:
         spans = cls(trace.tokens, remarks)
+        spans.starts_in_reasoning = trace.starts_in_reasoning
         if trace.sampling and trace.tokens and trace.tokens[0].origin == "given":  # where the model took over
             spans.parting = next((index for index, token in enumerate(trace.tokens) if token.origin != "given"), None)
         return spans
