@@ -57,6 +57,7 @@ def _plain_rate(plain: Any, ids: Sequence[int], count: int = LENGTH, *, greedy: 
 def _rate_rows(
     work: str, model: LocalModel, rival: Callable[[], float], goal: str, length: int = LENGTH
 ) -> Iterator[Row]:
+    _rate(model, STORY, max_tokens=LENGTH)  # by the end of this, a large model has its int8 drafter
     measures = (partial(_rate, model, STORY, drafts=drafts, max_tokens=length) for drafts in (False, True))
     draftless, ours, theirs = interleaved(*measures, rival, rounds=5 if length == LENGTH else 3)
     yield Row(f"{work}, {short(model.name)}, drafts off", draftless, theirs, "tok/s", goal, higher_is_better=True)
@@ -196,7 +197,8 @@ def _crowd_rate(model: LocalModel, visitors: int) -> float:
     """Each has a thread, a seed and a cold cache of their own."""
 
     def visit(number: int) -> None:
-        model.for_visitor(str(number)).generate(STORY, max_tokens=LENGTH, **SAMPLING | {"seed": number})
+        sampling: dict[str, Any] = SAMPLING | {"seed": number}
+        model.for_visitor(str(number)).generate(STORY, max_tokens=LENGTH, **sampling)
 
     with ThreadPoolExecutor(visitors) as pool:
         return visitors * LENGTH / _cold(model, lambda: list(pool.map(visit, range(visitors))))

@@ -13,6 +13,7 @@ import viz
 from tests.tiny import END, PROSE, VOCABULARY_SIZE, ask, plain_logprobs, plain_model, save_tiny, worst_error
 from viz import InputError, ModelError, Trace
 from viz.analysis.branching import branch_reply
+from viz.backends.local import fused
 from viz.core.settings import Settings
 from viz.core.step import Step
 
@@ -83,6 +84,22 @@ def test_drafts_save_passes_and_change_nothing(tiny, fed, monkeypatch):
     assert len(fed) < len(drafted.tokens)
     monkeypatch.setattr(tiny.decoder, "use_drafts", False)
     assert tiny.generate("the pier", max_tokens=200, temperature=0.05, seed=1).ids == drafted.ids
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt_neox"])
+def test_a_large_models_int8_copy_saves_passes_and_changes_nothing(family, tmp_path, monkeypatch):
+    folder = save_tiny(tmp_path, family)
+    model, settings, passes = viz.load(folder), {"max_tokens": 150, "seed": 1, "logit_bias": {END: -100}}, []
+    expected = model.generate(PROSE, **settings)
+    assert model.network.forward.draft_forward() is None
+
+    monkeypatch.setattr(fused, "_INT8_FROM_BYTES", 0)
+    model = viz.load(folder)
+    model.generate(PROSE, **settings)
+    monkeypatch.setattr(model.network, "run", lambda rows, run=model.network.run: passes.append(rows) or run(rows))
+    drafted = model.generate(PROSE, **settings)
+    assert (drafted.ids, len(passes) < 50) == (expected.ids, True)
+    assert worst_error(drafted, plain_model(folder)) < 1e-4
 
 
 def test_forced_ids_are_fed_as_they_are(tiny, fed):

@@ -70,6 +70,20 @@ def test_every_16_bit_number_is_widened_exactly(dtype):
 
 
 @seeded
+@given(st.integers(1, 8), st.integers(1, 100), st.integers(1, 100), DTYPES, THREADS)
+def test_a_quantised_product(rows, inputs, outputs, dtype, threads):
+    torch.set_num_threads(threads)
+    scales = 2.0 ** (torch.arange(outputs) % 7 - 12)[:, None]
+    levels = (50 * random(outputs, inputs)).clamp(-126, 126).round()
+    levels[:, -1] = -127
+    program, x, found = Program(), random(rows, inputs, seed=1), torch.empty(rows, outputs)
+    between = torch.where(levels == -127, 0, 0.2)  # which rounding takes away again
+    program.linear(Matrix.whole("x", inputs), ((levels + between) * scales).to(dtype), None, "out")
+    run(program.quantised(), x=x, out=found)
+    assert_close(found, x.double() @ (levels * scales).double().T, 1e-4)
+
+
+@seeded
 @given(st.integers(1, 9), st.integers(1, 70), st.integers(1, 3), THREADS)
 def test_norms(rows, width, heads, threads):
     torch.set_num_threads(threads)

@@ -19,6 +19,7 @@ from viz.core.step import Step
 # After a shared pass, threads draw one by one. Together they would trade the GIL at each call of numpy's, which
 # takes twice as long in all.
 _DRAWING = threading.Lock()
+_MODEL_DRAFT_LENGTH = 4
 
 
 @dataclass
@@ -57,12 +58,15 @@ class Decoder:
             self._close_if_full(reply, len(ids))
         return cast(Logits, chunk[-1])
 
+    def _choose(self, reply: Reply, history: History, logits: Logits, ahead: int = 0) -> tuple[Step, int]:
+        """A draft that is `ahead` gets the random numbers of its position, so like logits give the like token."""
+        step = Step(logits, self.vocabulary, history, reply.settings)
+        assert step.sampler and reply.settings.seed is not None
+        return step, step.sampler.draw(reply.settings.seed, len(reply) + ahead)
+
     def _draw(self, reply: Reply, history: History, logits: Logits) -> int:
-        settings = reply.settings
-        step = Step(logits, self.vocabulary, history, settings)
-        assert step.sampler and settings.seed is not None
-        token_id = step.sampler.draw(settings.seed, len(reply))
-        reply.add(step.record(token_id, "sampled", settings.alternatives), is_end=token_id in self.end_ids)
+        step, token_id = self._choose(reply, history, logits)
+        reply.add(step.record(token_id, "sampled", reply.settings.alternatives), is_end=token_id in self.end_ids)
         history.append(token_id)
         self._close_if_full(reply, len(history))
         return token_id
@@ -83,7 +87,7 @@ class Decoder:
             self._draw(reply, histories[reply], logits)
         while going := {reply: cache for reply, cache in going.items() if not reply.finish}:
             yield
-            draft = self._draft(drafter, replies[0], histories[replies[0]].ids, caches[0]) if len(replies) == 1 else []
+            draft = self._draft(drafter, replies[0], histories[replies[0]], caches[0]) if len(replies) == 1 else []
             rows = [
                 Row(cache, [histories[reply].ids[-1], *draft], keep=len(draft) + 1, is_decoding=True)
                 for reply, cache in going.items()
@@ -94,11 +98,19 @@ class Decoder:
                         if self._draw(reply, histories[reply], next_logits) != guess or reply.finish:
                             break
                 cache.rewind(len(histories[reply]) - 1)
+        SCHEDULER.note_reply_ended()
 
-    def _draft(self, drafter: Drafter, reply: Reply, ids: list[int], cache: Cache) -> list[int]:
-        """Extra rows are almost free only in a pass that has no others."""
-        forward = self.network.forward
+    def _draft(self, drafter: Drafter, reply: Reply, history: History, cache: Cache) -> list[int]:
+        """Extra rows are almost free only in a pass that has no others. A long repeat is looked up, at no cost."""
+        forward, limit = self.network.forward, self._room(reply, len(history)) - 1
         if not self.use_drafts or SCHEDULER.is_shared or forward.memory != "chunks" or not cache.can_rewind:
             return []
-        draft = drafter.propose(ids, self._room(reply, len(ids)) - 1)
-        return draft if forward.can_keep(len(ids) + len(draft)) else []
+        draft = drafter.propose(history.ids, limit)
+        if len(draft) < _MODEL_DRAFT_LENGTH and (quick := forward.draft_forward()):
+            draft = []
+            for _ in range(min(_MODEL_DRAFT_LENGTH, limit)):
+                row = Row(cache, draft[-1:] or history.ids[-1:], is_decoding=True)
+                _, guess = self._choose(reply, history, SCHEDULER.run(quick, [row])[0][0], ahead=len(draft))
+                draft.append(guess)
+            cache.rewind(len(history) - 1)
+        return draft if forward.can_keep(len(history) + len(draft)) else []

@@ -43,6 +43,10 @@ class Forward(ABC):
         """The rows, in groups that can each go in one call."""
         return [list(rows)]
 
+    def draft_forward(self) -> "Forward | None":
+        """A quicker, inexact pass on the same caches, if one is worth using. Asked at each step that could use it."""
+        return None
+
     def can_keep(self, length: int) -> bool:
         """Whether the state after `length` ids is still right once some of them are taken back."""
         return self.rope_switch is None or length <= self.rope_switch

@@ -1,9 +1,11 @@
 """The fused forward pass: a whole batch of ragged rows in one call of the kernel."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import numpy as np
+import psutil
 import torch
 from numpy.typing import NDArray
 
@@ -13,6 +15,10 @@ from viz.backends.local.kernel.execution import aligned_floats
 from viz.backends.local.kernel.intrinsics import LANES
 from viz.backends.local.layouts import Layout
 from viz.core.sampling import Logits
+
+# An int8 copy of a model drafts for it. Smaller models gain too little, and a short reply wouldn't repay making it.
+_INT8_FROM_BYTES, _STEPS_BEFORE_INT8 = 2 * 10**9, 64
+_SPARE_POSITIONS = 128
 
 
 class FusedCache(Cache):
@@ -30,7 +36,8 @@ class FusedCache(Cache):
 
     def make_room(self, more: int) -> None:
         if self.own_length + more > self.room:
-            self._move(room_for(self.own_length + more))
+            is_long_lived = self.room and not self.prefix  # most others are one of many, and are never extended
+            self._move(room_for(self.own_length + more) + (_SPARE_POSITIONS if is_long_lived else 0))
 
     def _detach(self) -> None:
         self._move(self.own_length + 1 if self.own_length else 0)
@@ -52,6 +59,17 @@ class FusedForward(Forward):
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._program = layout.program
+        self._lone_steps = 0
+        self._int8: FusedForward | None = None
+
+    def draft_forward(self) -> "FusedForward | None":
+        self._lone_steps += 1
+        if self._lone_steps == _STEPS_BEFORE_INT8:
+            size = self._program.quantisable_bytes
+            # Mapped weights count as available memory, so this leaves room for them, the copy, and as much again.
+            if size >= _INT8_FROM_BYTES and psutil.virtual_memory().available >= 2 * size:
+                self._int8 = FusedForward(replace(self._layout, program=self._program.quantised()))
+        return self._int8
 
     def new_cache(self) -> FusedCache:
         return FusedCache(2 * self._program.layers * self._program.heads.kv, self._program.heads.width)

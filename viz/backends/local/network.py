@@ -9,7 +9,7 @@ import torch
 from viz.backends.local.cache import Cache, CachePool
 from viz.backends.local.forward import Forward, Row
 from viz.backends.local.scheduler import SCHEDULER
-from viz.core.errors import ModelError
+from viz.core.errors import InputError, ModelError
 from viz.core.sampling import Logits
 
 _REREAD_CHUNK = 512  # for a model that reads from the very start for any chunk: only the logits' size bounds one
@@ -50,6 +50,8 @@ class Network:
                 yield cache
             except GeneratorExit:
                 self._give_back(cache)
+                raise
+            except InputError:
                 raise
             except Exception:
                 self.pool.clear()  # frees memory, in case that was the cause

@@ -45,7 +45,6 @@ class _Request:
         self.forward = forward
         self.tasks = [_Task(self, row) for row in rows]
         self.is_decoding = any(row.is_decoding for row in rows)
-        self.thread = threading.get_ident()
         self.error: Exception | None = None
         self.has_ended = False
 
@@ -59,7 +58,7 @@ class Scheduler:
         self._is_running = False
         self._expected = 0  # replies of the last pass that have yet to come back for the next
         self._patience = 0.0
-        self._last_step = (0, -math.inf)  # of any reply: its thread, and the time
+        self._last_step = -math.inf  # when any reply took one
 
     def run(self, forward: Forward, rows: Sequence[Row]) -> list[Logits]:
         request = _Request(forward, rows)
@@ -68,8 +67,6 @@ class Scheduler:
             if request.is_decoding:
                 self._expected -= 1
                 self._arrival.notify()
-            elif self._last_step[0] == request.thread:  # that reply isn't running, as its thread is here
-                self._expected, self._last_step = self._expected - 1, (0, -math.inf)
         try:
             while self._take_part(request):
                 pass
@@ -80,6 +77,14 @@ class Scheduler:
         if request.error:
             raise request.error
         return [task.logits[0] if len(task.logits) == 1 else np.concatenate(task.logits) for task in tasks]
+
+    def note_reply_ended(self) -> None:
+        """Others need no longer wait for it, or make way for it. If this is never said, they soon notice."""
+        with self._lock:
+            self._expected -= 1
+            if self._expected <= 0 and not any(request.is_decoding for request in self._requests):
+                self._last_step = -math.inf
+            self._arrival.notify()
 
     def _take_part(self, request: _Request) -> bool:
         """Wait until other threads have served the request, or else run a pass. Returns whether it ran one."""
@@ -105,7 +110,7 @@ class Scheduler:
     def _run_pass(self, requests: list[_Request]) -> None:
         replies = [request for request in requests if request.is_decoding]
         start = time.perf_counter()
-        slices = _choose_slices(requests, is_beside_replies=bool(replies) or start - self._last_step[1] < _REPLY_PAUSE)
+        slices = _choose_slices(requests, is_beside_replies=bool(replies) or start - self._last_step < _REPLY_PAUSE)
         for forward in dict.fromkeys(task.request.forward for task in slices.values()):
             for batch in forward.batches([row for row, task in slices.items() if task.request.forward is forward]):
                 _run_batch(forward, {row: slices[row] for row in batch})
@@ -113,7 +118,7 @@ class Scheduler:
         with self._lock:
             self.is_shared, self._expected = len(requests) > 1, len(replies)
             if replies:
-                self._patience, self._last_step = _PATIENCE * (end - start), (replies[-1].thread, end)
+                self._patience, self._last_step = _PATIENCE * (end - start), end
             for request in requests:
                 request.has_ended = request.error is not None or not any(task.left for task in request.tasks)
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from viz.backends.local.kernel import records
 from viz.backends.local.kernel.attention import attend, store
 from viz.backends.local.kernel.intrinsics import compiled, floats, increment, read_counter
-from viz.backends.local.kernel.pointwise import activate, normalise
+from viz.backends.local.kernel.pointwise import activate, normalise, quantise
 from viz.backends.local.kernel.products import linear, linear_tasks
 from viz.backends.local.kernel.records import Record
 
@@ -69,6 +69,8 @@ def _work(
                             out[index] = floats(source.address, kept[row] * source.stride)[index]
                     elif kind == records.RMS_NORM or kind == records.LAYER_NORM:
                         normalise(operation, source, target, row)
+                    elif kind == records.QUANTISE:
+                        quantise(operation, target, row)
                     else:
                         activate(kind, out, floats(other.address, row * other.stride), target.width)
             increment(counters)

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
-FLOAT32, BFLOAT16, FLOAT16 = ENCODINGS = range(3)
+FLOAT32, BFLOAT16, FLOAT16, INT8 = ENCODINGS = range(4)  # INT8 is only for `dot_tile`, and has a scale for each row
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 _IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
@@ -72,6 +72,8 @@ class _Writer:
         builder, floats, integers = self.builder, ir.VectorType(_FLOAT, lanes), ir.VectorType(_INT32, lanes)
         if encoding == FLOAT32:
             return builder.load(self.pointer(address, floats), align=1)
+        if encoding == INT8:
+            return builder.sitofp(builder.load(self.pointer(address, ir.VectorType(_INT8, lanes)), align=1), floats)
         bits = builder.load(self.pointer(address, ir.VectorType(_INT16, lanes)), align=1)
         if encoding == BFLOAT16:  # the upper half of a float32
             return builder.bitcast(builder.shl(builder.zext(bits, integers), integers([16] * lanes)), floats)
@@ -133,13 +135,18 @@ class _Writer:
 
 @register_jitable  # type: ignore[untyped-decorator]
 def item_size(encoding: int) -> int:
-    return 4 if encoding == FLOAT32 else 2
+    return 4 if encoding == FLOAT32 else 1 if encoding == INT8 else 2
 
 
 @_intrinsic(types.CPointer(types.float32), 2)
 def floats(code: _Writer, address: Any, index: Any) -> Any:
     """The float32 numbers at `address`, from the one at `index` on."""
     return code.pointer(code.offset(address, 4, index), _FLOAT)
+
+
+@_intrinsic(types.CPointer(types.int8), 1)
+def signed_bytes(code: _Writer, address: Any) -> Any:
+    return code.pointer(address, _INT8)
 
 
 @_intrinsic(types.float32, 3)
@@ -163,13 +170,13 @@ def read_counter(code: _Writer, address: Any) -> Any:
     return code.builder.load_atomic(code.pointer(address, _INT64), "acquire", 8, typ=_INT64)
 
 
-@_intrinsic(types.none, 11)
+@_intrinsic(types.none, 12)
 def dot_tile(code: _Writer, *arguments: Any) -> None:
     """out[rows, TILE_COLUMNS] += a[rows, depth] @ b[TILE_COLUMNS, depth].T, for a depth of that many `vectors`.
 
     Only `b` has the `encoding`. It is prefetched `ahead` of where it is read.
     """
-    encoding, rows, vectors, a, a_stride, b, b_stride, ahead, out, out_stride, out_column_stride = arguments
+    encoding, rows, vectors, a, a_stride, b, b_stride, ahead, out, out_stride, out_column_stride, scales = arguments
     for known in code.cases(encoding, ENCODINGS):
         for count in code.cases(rows, range(1, TILE_ROWS + 1)):
             zero = ir.VectorType(_FLOAT, LANES)(None)
@@ -192,16 +199,19 @@ def dot_tile(code: _Writer, *arguments: Any) -> None:
                 totals = code.sum_each([code.builder.load(total) for total in sums[row]])
                 for column in range(TILE_COLUMNS):
                     address = code.offset(code.offset(out, out_stride, row), out_column_stride, column)
-                    code.store(
-                        code.builder.fadd(code.load(address, lanes=1), code.pick(totals, totals, [column])), address
-                    )
+                    total = code.pick(totals, totals, [column])
+                    if known == INT8:
+                        total = code.builder.fmul(
+                            total, code.load(code.offset(scales, out_column_stride, column), lanes=1)
+                        )
+                    code.store(code.builder.fadd(code.load(address, lanes=1), total), address)
 
 
 @_intrinsic(types.none, 12)
 def outer_tile(code: _Writer, *arguments: Any) -> None:
     """out[rows, width] += a[rows, depth] @ b[depth, width], for a width of 1 or TILE_COLUMNS `vectors`."""
     encoding, rows, vectors, depth, a, a_stride, b, b_stride, b_vector_stride, ahead, out, out_stride = arguments
-    for known in code.cases(encoding, ENCODINGS):
+    for known in code.cases(encoding, (FLOAT32, BFLOAT16, FLOAT16)):
         for width in code.cases(vectors, (1, TILE_COLUMNS)):
             for count in code.cases(rows, range(1, TILE_ROWS + 1)):
                 places = [

@@ -1,11 +1,11 @@
-"""Norms and activation functions, a row at a time."""
+"""Norms, activation functions and quantising, a row at a time."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from viz.backends.local.kernel.intrinsics import compiled, floats
+from viz.backends.local.kernel.intrinsics import compiled, floats, read_weight, signed_bytes
 from viz.backends.local.kernel.records import GELU, LAYER_NORM, SWIGLU, Record
 
 Floats = Any  # a pointer
@@ -62,6 +62,18 @@ def activate(kind: int, values: Floats, other: Floats, width: int) -> None:
         for index in range(width):
             x = values[index]
             values[index] = x / (f32(1) + exp(f32(-math.sqrt(8 / math.pi)) * (x + f32(0.044715) * x * x * x)))
+
+
+@compiled
+def quantise(operation: Record, target: Record, row: int) -> None:
+    """A row of the weight becomes a row of int8 and its scale."""
+    encoding, weight, start, width = operation.encoding, operation.weight, row * target.width, target.width
+    largest, out = f32(1e-30), signed_bytes(target.address + start)
+    for index in range(width):
+        largest = max(largest, abs(read_weight(encoding, weight, start + index)))
+    floats(operation.scales, 0)[row] = largest / f32(127)
+    for index in range(width):
+        out[index] = np.int32(np.rint(read_weight(encoding, weight, start + index) * (f32(127) / largest)))
 
 
 @compiled

@@ -59,11 +59,14 @@ def _add_by_rows(operation: Record, source: Record, target: Record, start: int, 
                     source.address + 4 * row * source.stride, 4 * source.stride,
                     operation.weight + column * row_bytes, apart * row_bytes, _PREFETCH_BYTES,
                     target.address + 4 * (row * target.stride + column), 4 * target.stride, 4 * apart,
+                    operation.scales + 4 * column,
                 )  # fmt: skip
     tiled_end, tiled_depth = start + apart * TILE_COLUMNS, depth - depth % LANES
     for column in range(start if tiled_depth < depth else tiled_end, end):
         for index in range(tiled_depth if column < tiled_end else 0, depth):
             weight = read_weight(encoding, operation.weight, column * depth + index)
+            if operation.scales:
+                weight *= floats(operation.scales, 0)[column]
             for row in range(source.rows):
                 floats(target.address, row * target.stride)[column] += (
                     floats(source.address, row * source.stride)[index] * weight

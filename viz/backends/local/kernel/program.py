@@ -1,5 +1,6 @@
 """Describes a computation once, as a list of operations, for the compiled code to run on any number of tokens."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from torch import Tensor
 from viz.backends.local.kernel import records
 from viz.backends.local.kernel.attention import QUERY_BLOCK, scratch_size
 from viz.backends.local.kernel.execution import aligned_floats, execute
-from viz.backends.local.kernel.intrinsics import BFLOAT16, FLOAT16, FLOAT32
+from viz.backends.local.kernel.intrinsics import BFLOAT16, FLOAT16, FLOAT32, INT8
 
 ENCODINGS = {torch.float32: FLOAT32, torch.bfloat16: BFLOAT16, torch.float16: FLOAT16}
 ACTIVATIONS = {"gelu": records.GELU, "gelu_new": records.TANH_GELU, "gelu_pytorch_tanh": records.TANH_GELU}
@@ -139,6 +140,32 @@ class Program:
     def _operations(self) -> NDArray[Any]:
         names = records.OPERATION.names or ()
         return np.array([tuple(step.get(name, 0) for name in names) for step in self._steps], records.OPERATION)
+
+    @property
+    def quantisable_bytes(self) -> int:
+        sizes = {tensor.data_ptr(): tensor.nbytes for tensor in self._tensors}
+        return sum(sizes[step["weight"]] for step in self._steps if step["kind"] == records.LINEAR)
+
+    def quantised(self) -> "Program":
+        """A close copy whose weights are int8, with a scale for each output. Transposed weights stay as they are."""
+        twin, matrices = copy.copy(self), list(self._matrices)
+        twin._operations, twin._tensors = self._operations.copy(), list(self._tensors)
+        for operation in twin._operations:
+            if operation["kind"] == records.LINEAR:
+                rows, width = matrices[operation["target"]].width, matrices[operation["source"]].width
+                # numpy, unlike torch, asks for huge pages, which are quicker to fill and to read.
+                weight, scales = (
+                    torch.from_numpy(np.empty((rows, width), np.int8)),
+                    torch.empty(rows, dtype=torch.float32),
+                )
+                twin._tensors += [weight, scales]
+                operation["scales"] = scales.data_ptr()
+                quantising = Program()
+                fields = {name: operation[name] for name in ("weight", "encoding", "scales")}
+                quantising._add(records.QUANTISE, target=Matrix.whole("int8", width), **fields)
+                quantising.run(rows, {"int8": weight.data_ptr()})
+                operation["weight"], operation["encoding"] = weight.data_ptr(), INT8
+        return twin
 
     @property
     def span_length(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 Record = Any  # compiled code reads a record's fields as attributes
 
-LINEAR, TRANSPOSED_LINEAR, RMS_NORM, LAYER_NORM, SWIGLU, GELU, TANH_GELU, GATHER, STORE, ATTEND = range(10)
+LINEAR, TRANSPOSED_LINEAR, RMS_NORM, LAYER_NORM, SWIGLU, GELU, TANH_GELU, GATHER, STORE, ATTEND, QUANTISE = range(11)
 
 
 def _integers(*names: str) -> list[tuple[str, type]]:
@@ -14,6 +14,7 @@ def _integers(*names: str) -> list[tuple[str, type]]:
 
 
 # float32 activations, a row for each token. `stride` is the number of floats from one row to the next.
+# Only the target of QUANTISE differs: it is int8, with a row for each output.
 MATRIX = np.dtype(_integers("address", "rows", "width", "stride"))
 
 OPERATION = np.dtype(
@@ -21,7 +22,7 @@ OPERATION = np.dtype(
         *_integers("kind"),
         *_integers("waits"),  # for all earlier operations to end
         *_integers("source", "other", "target", "rope"),  # indexes of matrices
-        *_integers("weight", "encoding", "bias"),  # addresses, or 0 for none
+        *_integers("weight", "encoding", "scales", "bias"),  # addresses, or 0 for none
         *_integers("adds"),  # to what the target holds
         *_integers("layer", "heads", "kv_heads", "head_width", "head_stride"),
         ("epsilon", np.float64),
