@@ -25,6 +25,7 @@ _LEGACY = {
     "big5hkscs": "Big5",
 }
 _BEYOND_ASCII = re.compile(r"[!-~]{0,12}[^\0-\x7f]\S{0,12}")
+_PLAIN_LINES = re.compile(rb"\A[\t\n\r -~]+\n")
 _FENCED = re.compile(r"(\s*)```\w*(\n.*)\n```\s*", re.DOTALL)
 
 
@@ -99,8 +100,10 @@ class Source:
             return self.encoding or "utf-8"
         import chardet
 
+        # It weighs only the start of what it is given, and plain lines say nothing.
+        telling = _PLAIN_LINES.sub(b"", self.content, count=1)
         found = chardet.detect(
-            self.content, max_bytes=len(self.content) + 1, include_encodings=[*_UNICODE, *_LEGACY], compat_names=False
+            telling, max_bytes=len(telling) + 1, include_encodings=[*_UNICODE, *_LEGACY], compat_names=False
         )
         return found["encoding"] or "utf-8"
 

@@ -13,6 +13,7 @@ from viz.readers.text import MAX_TEXT_BYTES, Source, unfenced
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
 
+_ROWS_TO_FIND_HEADER = 1000  # where only the columns' names are wanted
 _SPACED_BY_R = re.compile(r'"[^"\n]*"(?: "[^"\n]*")*\n"[^"\n]*" ')  # what write.table gives by default
 _QUOTED_TAB_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
 
@@ -37,7 +38,7 @@ def _possible_tables(source: Source, column: str | None) -> Iterator[Table]:
         for header in possible_headers(reading(delimiter, False, MAX_ROWS_ABOVE_HEADER + 1).rows, column):
             # If a space follows every delimiter in the header, it belongs to the delimiter.
             is_spaced = len(header.cells) > 1 and all(title.startswith(" ") for title in header.cells[1:])
-            rows, fault = reading(delimiter, is_spaced, MAX_ROWS)
+            rows, fault = reading(delimiter, is_spaced, _ROWS_TO_FIND_HEADER if column is None else MAX_ROWS)
             rows = [row for row in rows if row.number >= header.number]
             if possible_headers(rows[:1], column):
                 yield _table(source, delimiter, _Reading(rows, fault))
