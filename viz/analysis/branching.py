@@ -49,6 +49,7 @@ def branch_reply(
             dropped_messages=trace.dropped_messages,
             earlier_sampling=earlier,
             starts_in_reasoning=trace.starts_in_reasoning,
+            findings=trace.cut_at(keep).findings if model.produced(trace) else (),
         )
     return generation
 
@@ -69,7 +70,7 @@ def continue_text(model: Model, trace: Trace, keep: int, force: Force, options: 
     reply = generation.replies[0]
     reply.tokens[:0] = trace.tokens[:settled]
     reply.metadata = replace(
-        trace,
+        trace.cut_at(keep),
         tokens=(),
         sampling=reply.metadata.sampling,
         earlier_sampling=_earlier_sampling(trace, keep, reply.settings),
@@ -110,7 +111,4 @@ def _forced(model: Model, trace: Trace, keep: int, force: Force) -> list[int | s
     if "logits" in model.supports:
         return [force.text if force.id is None else force.id]
     # A server won't say how likely a token was that it is handed, but it said so when it listed it.
-    step = trace.tokens[keep]
-    rank = step.top.index(force) + 1 if force in step.top else step.rank
-    chosen = {name: getattr(force, name) for name in ("id", "text", "bytes", "logprob")}
-    return [replace(step, **chosen, origin="forced", rank=rank)]
+    return [trace.tokens[keep].swapped_for(force)]

@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from viz.backends.parsing import parse_reply
+from viz.backends.replay import Replay
 from viz.core.errors import InputError, ModelError, naming_failure
+from viz.core.findings import Attribution, Fillings
 from viz.core.joining import Join, join
 from viz.core.model_names import public_name
 from viz.core.prompt import Message, Prefix, Prompt, Tools, check_prompt, check_text, tools_of, without_records
@@ -118,6 +120,33 @@ class Model(ABC):
         """The full distribution from which `trace.tokens[index]` came; one past the end gives the next step's."""
         return run_to_end(self.start_inspecting(trace, index))
 
+    def look_ahead(self, trace: Trace, index: int, tokens: int = 8, *, prompt: Prompt | None = None) -> list[Trace]:
+        """For each row of that token's dropdown: the row, and the `tokens` that then follow greedily.
+
+        `prompt` is needed only by a server that records no ids.
+        """
+        from viz.analysis.why.look_ahead import LookingAhead
+
+        looking = LookingAhead(self, trace, index, tokens, prompt)
+        run_to_end(looking.work)
+        return looking.traces
+
+    def fillings(self, trace: Trace, start: int, end: int, count: int = 8, *, prompt: Prompt | None = None) -> Fillings:
+        """The likeliest whole texts for the place of the words in `trace.tokens[start:end]`."""
+        from viz.analysis.why.fillings import FillingSearch
+
+        search = FillingSearch(self, trace, start, end, count, prompt)
+        run_to_end(search.work)
+        return search.finding
+
+    def attribute(self, trace: Trace, start: int, end: int, *, exact: bool = False) -> Attribution:
+        """What `trace.tokens[start:end]` lose without each earlier sentence. The top three are exact, or else all."""
+        from viz.analysis.why.attribution import Attributing
+
+        attributing = Attributing(self, trace, start, end)
+        run_to_end(attributing.measure_all() if exact else attributing.measure_strongest())
+        return attributing.finding
+
     def produced(self, trace: Trace) -> bool:
         """Whether the trace's numbers are this very model's."""
         source = (public_name(trace.model), trace.revision, trace.arithmetic, trace.server)
@@ -214,6 +243,9 @@ class Model(ABC):
 
     def start_inspecting(self, trace: Trace, index: int) -> Generator[None, None, Step]:
         raise self.refusal("logits")
+
+    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> Replay:
+        raise self.refusal("branch")
 
     def start_scoring_message(self, messages: Prompt) -> Scoring:
         """Score the last of these messages, a user's, where the chat template puts it."""

@@ -60,6 +60,10 @@ class Step:
         # einsum, as in float64 `@` would wake BLAS's threads to compete with torch's.
         return max(float(np.einsum("i,i", np.exp(mine), mine - theirs)), 0.0)
 
+    @property
+    def logprobs(self) -> Logits:
+        return self.logits - np.float32(self._peak + self._log_total)
+
     def rank(self, token_id: int) -> int:
         return 1 + int(np.count_nonzero(self.logits > self.logits[token_id]))
 

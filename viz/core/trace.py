@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import accumulate
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from viz.core.errors import InputError, explaining_invalid
+from viz.core.findings import Finding, with_finding
 from viz.core.model_names import public_name
 from viz.core.parts import Parts, find_parts
 from viz.core.settings import CUTS
@@ -91,6 +92,11 @@ class Token(Candidate):
     def listed(self) -> tuple[Candidate, ...]:
         """The top list, followed by this token if it is outside it."""
         return self.top if any(map(self.is_same_token, self.top)) else (*self.top, self)
+
+    def swapped_for(self, row: Candidate) -> "Token":
+        """The record of this position, had that row of its list been forced."""
+        own = {entry.name: getattr(row, entry.name) for entry in fields(Candidate)}
+        return replace(self, **own, origin="forced", rank=self.top.index(row) + 1 if row in self.top else self.rank)
 
     @property
     def entropy_is_lower_bound(self) -> bool:
@@ -186,6 +192,7 @@ class Trace:
     starts_in_reasoning: bool | None = None  # whether the prompt opened it; None if that isn't known
     known_parts: Parts | None = None  # from a server or a parser, where the text's own marks don't tell
     tool_calls: tuple[dict[str, Any], ...] = ()
+    findings: tuple[Annotated[Finding, Field(discriminator="kind")], ...] = ()  # oldest first
     tokens: tuple[Token, ...]
 
     @property
@@ -287,6 +294,15 @@ class Trace:
         optional = {"reasoning_content": self.reasoning, "tool_calls": deepcopy(list(self.tool_calls))}
         return message | {name: value for name, value in optional.items() if value}
 
+    def with_findings(self, *findings: Finding) -> "Trace":
+        """With these fillings or attributions, which are then saved with it and shown in its page."""
+        return replace(self, findings=reduce(with_finding, findings, self.findings))
+
+    def cut_at(self, length: int) -> "Trace":
+        """Its first tokens, and what was found about those."""
+        findings = tuple(finding for finding in self.findings if finding.end <= length)
+        return replace(self, tokens=self.tokens[:length], findings=findings)
+
     def without_path(self) -> "Trace":
         """With no more of a model folder's path than its last part."""
         name = public_name(self.model)
@@ -307,6 +323,7 @@ class Trace:
             "notes": list(public.notes),
             "known_parts": self.known_parts and asdict(self.known_parts),
             "tool_calls": deepcopy(list(self.tool_calls)),
+            "findings": _trace_reader().dump_python(self, mode="json", include={"findings"})["findings"],
             "text": self.text,
             **({"reasoning": self.reasoning, "answer": self.answer} if self.parts != Parts() else {}),
             "summary": asdict(self.summary),

@@ -10,6 +10,7 @@ from numbers import Integral
 from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.context import Context, encode_prompt, encode_user_message
 from viz.backends.local.decoding import Decoder
+from viz.backends.local.replay import LocalReplay
 from viz.backends.local.scoring import Scorer
 from viz.backends.local.template import has_thinking_switch, prompt_end
 from viz.backends.model import CheckedPrompt, Model, Scoring
@@ -152,6 +153,10 @@ class LocalModel(Model):
         sampling = trace.sampling_at(index)
         settings = Settings.checked(sampling | {"stop": ()}) if sampling else None
         return Step(chunk[-1], self.vocabulary, History(history, reply_length=index), settings)
+
+    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> LocalReplay:
+        self._check(trace.ids_before(end), Settings(alternatives=1))
+        return LocalReplay(self.decoder, trace, start, end)
 
     def _bos_id(self, needed_by: str) -> int:
         tokenizer = self.vocabulary.tokenizer

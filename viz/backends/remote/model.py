@@ -15,14 +15,15 @@ from viz.backends.model import CheckedPrompt, Model
 from viz.backends.probes import MARK, TOOL_PROBES, no_place_notes, tool_parts_in
 from viz.backends.remote.connection import DONE, Body, Connection, RefusedError
 from viz.backends.remote.messages import chat_body
+from viz.backends.remote.replay import RemoteReplay
 from viz.backends.remote.sampling import field_names, sampling_fields, settings_of
 from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
 from viz.core.errors import InputError, ModelError, explaining_invalid, first_line
 from viz.core.parts import starts_in_reasoning
-from viz.core.prompt import Message, Prefix, check_text
+from viz.core.prompt import Message, Prefix, Prompt, check_text
 from viz.core.reply import Generation, Reply, Work
 from viz.core.settings import Settings
-from viz.core.trace import Token
+from viz.core.trace import Token, Trace
 from viz.readers.responses.assembly import Assembly
 from viz.readers.responses.chunk import UNEXPLAINED, Ending
 from viz.readers.responses.shapes import chunks_in
@@ -117,6 +118,11 @@ class RemoteModel(Model):
                 assert isinstance(token, Token)
                 reply.keep(token)
         return Generation(replies, self._run(prompt, prefix, len(kept), replies))
+
+    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> RemoteReplay:
+        if "branch" not in self.supports:
+            raise self.refusal("branch")
+        return RemoteReplay(self, trace, start, end, prompt)
 
     def _run(self, prompt: CheckedPrompt, prefix: Prefix, already_kept: int, replies: list[Reply]) -> Work:
         request = yield from waiting_for(self._request(prompt, prefix, replies[0].settings.alternatives))

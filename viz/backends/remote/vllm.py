@@ -2,19 +2,23 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 
 from pydantic import BaseModel, Field
 
 from viz.backends.model import CheckedPrompt, Scoring
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.connection import Body
+from viz.backends.remote.replay import RemoteReplay
 from viz.backends.remote.tasks import waiting_for
+from viz.backends.replay import Removal, ScoringReplay, Task
 from viz.backends.windows import noting_windows, windows
 from viz.core.errors import InputError, ModelError, explaining_invalid, naming_failure
-from viz.core.prompt import Message
+from viz.core.prompt import Message, Prompt
 from viz.core.reply import Reply, Work
 from viz.core.settings import VLLM, Settings
-from viz.core.trace import Token
+from viz.core.trace import Token, Trace
+from viz.core.words import sum_if_known
 from viz.readers.items import Item
 from viz.readers.responses.entries import Entry, read_entry
 from viz.readers.responses.shapes import chunks_in
@@ -94,6 +98,9 @@ class Vllm(ByIds):
         encode = self._encode_continuation if context else partial(self._encode, is_whole=False)
         return tuple(seen), [await encode(item.text) for item in items]
 
+    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> RemoteReplay:
+        return VllmReplay(self, trace, start, end, prompt)
+
     @property
     def _window(self) -> int | None:
         return self.context_length and self.context_length - 1  # vLLM has to write a token too
@@ -102,10 +109,8 @@ class Vllm(ByIds):
         ids, place = [*reply.metadata.context_ids, *own], 0
 
         def add(token: Token) -> None:
-            """The text is cut from the original, as a token decoded alone can lose a space or half a character."""
             nonlocal place
-            found = item.text.find(token.text, place, place + len(token.text) + _FARTHEST_SKIP)
-            end = place if found < 0 else found + len(token.text)
+            end = _end_of(token.text, item.text, place)
             if len(reply) == len(own) - 1:
                 end = len(item.text)
             reply.add(replace(token, bytes=item.text[place:end].encode(), origin="given"))
@@ -128,6 +133,47 @@ class Vllm(ByIds):
         answer = await self._connection.ask(f"{self._connection.address.api}completions", body)
         with explaining_invalid("The server gave no scores for the text"):
             return _Scores.model_validate(answer).choices[0].prompt_logprobs
+
+
+class VllmReplay(RemoteReplay, ScoringReplay):
+    _model: Vllm
+
+    def spell(self) -> Task[list[str]]:
+        """Two requests, where decoding each id would take one for each."""
+        text = yield from waiting_for(self._model._decode(self.seen))
+        first = yield from waiting_for(self._model._decode(self.seen[:1]))
+        tokens = yield from self._scored(self.seen, len(self.seen) - 1)
+        pieces = [first, *(token.text for token in tokens)]
+        ends = accumulate(pieces, lambda place, piece: _end_of(piece, text, place), initial=0)
+        return [text[start:end] for start, end in pairwise(ends)]
+
+    def _scored(self, ids: list[int], count: int) -> Task[list[Token]]:
+        """The last `count` of the ids."""
+        rows = yield from waiting_for(self._model._prompt_logprobs(ids, 1))
+        rows += [None] * (len(ids) - len(rows))
+        return [_scored_token(ids[place], rows[place] or {}, 1) for place in range(len(ids) - count, len(ids))]
+
+    def logprob(self) -> Task[float]:
+        return self._logprob_after(self.seen)
+
+    def _logprob_after(self, ids: list[int]) -> Task[float]:
+        tokens = yield from self._scored(ids, len(self.selection))
+        if (logprob := sum_if_known(token.logprob for token in tokens)) is None:
+            raise ModelError("The server gave no probability for the selection.")
+        return logprob
+
+    def without(self, span: range, settings: Settings) -> Task[Removal]:
+        ids = self.seen[: span.start] + self.seen[span.stop :]
+        logprob = yield from self._logprob_after(ids)
+        generation = self._start(ids[: -len(self.selection)], (), settings)
+        yield from generation.work
+        return Removal(logprob, generation.traces[0].text)
+
+
+def _end_of(piece: str, text: str, place: int) -> int:
+    """Texts are cut from the whole, as a token decoded alone can lose a space or half a character."""
+    found = text.find(piece, place, place + len(piece) + _FARTHEST_SKIP)
+    return place if found < 0 else found + len(piece)
 
 
 def _scored_token(token_id: int, rows: dict[int, _Row], alternatives: int) -> Token:
