@@ -11,7 +11,7 @@ run: .venv/installed
 test: lint .venv/chromium
 	$(BIN)/pytest $(ARGS)
 
-test-servers: .venv/installed-dev .servers/installed
+test-servers: .venv/chromium .servers/installed
 	$(BIN)/pytest -m servers $(ARGS)
 
 lint: .venv/installed-dev .venv/eslint/installed
@@ -29,9 +29,10 @@ stress: .venv/installed-dev
 
 # Each has a folder of its own: Ollama crashes if it finds llama.cpp's copy of the ggml library.
 .servers/installed:
-	$(if $(CONDA),,$(error This needs micromamba, mamba or conda, to install llama.cpp and Ollama from conda-forge))
+	$(if $(CONDA),,$(error This needs micromamba, mamba or conda, to install llama.cpp, Ollama and nginx from conda-forge))
 	$(CONDA) create -y -q -p "$(CURDIR)/.servers/llama-server" --override-channels -c conda-forge 'llama.cpp=*=cpu*'
 	$(CONDA) create -y -q -p "$(CURDIR)/.servers/ollama" --override-channels -c conda-forge 'ollama=*=cpu*'
+	$(CONDA) create -y -q -p "$(CURDIR)/.servers/nginx" --override-channels -c conda-forge nginx
 	touch $@
 
 .venv/installed: requirements.txt pyproject.toml

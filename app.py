@@ -1,8 +1,11 @@
-"""Starts the web app. Takes the same options as `tokenhue serve`."""
+"""The web app. Run it, with the options of `tokenhue serve`, or import `demo` to launch or mount it yourself."""
 
 import sys
 
+import viz
 from viz.cli import main
 
 if __name__ == "__main__":
     main(["serve", *sys.argv[1:]])
+else:
+    demo = viz.build_app()

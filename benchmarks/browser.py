@@ -12,23 +12,23 @@ from statistics import median
 from playwright.sync_api import Browser, Page
 
 import viz
-from benchmarks.client import app_process
 from benchmarks.harness import DEFAULT, SMALL, STORY, Row, interleaved, short
 from tests.support.chromium import chromium
+from tests.support.programs import app_process
 from viz.core.conversation import Conversation, Turn
 from viz.core.trace import Trace
 from viz.store.database import Database
-from viz.ui.access import OWNER
+from viz.ui.visitors import OWNER
 
 LENGTH, HISTORY = 200, 50_000
 _PROBES = Path(__file__).with_name("probes.js")
 
 
-def open_page(browser: Browser, url: str, name: str) -> Page:
+def open_page(browser: Browser, url: str, *names: str) -> Page:
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     page.set_default_timeout(300_000)
-    settings = {"firstModel": name, "values": {"seed": "1", "max_tokens": LENGTH}}
-    page.add_init_script(f"sessionStorage['tokenhue-settings'] = {json.dumps(json.dumps(settings))}")
+    memory = {"login": None, "models": names, "fields": {"setting-seed": "1", "setting-max_tokens": LENGTH}}
+    page.add_init_script(f"sessionStorage.tokenhue ??= {json.dumps(json.dumps(memory))}")
     page.add_init_script(path=_PROBES)
     page.goto(url)
     page.locator("#model-name", has_text="float32").wait_for()
@@ -46,8 +46,14 @@ def _python_rate(model: viz.Model) -> float:
     return (len(times) - 1) / (times[-1] - times[0])
 
 
-def _page_rate(page: Page) -> float:
+def _new_chat(page: Page) -> None:
     page.click("#new-chat")
+    page.wait_for_selector("#welcome")
+    page.wait_for_selector("#transcript[aria-busy=false]", state="attached")
+
+
+def _page_rate(page: Page) -> float:
+    _new_chat(page)
     return _send(page)["tokensPerSecond"]
 
 
@@ -84,7 +90,7 @@ def _busy_per_token(page: Page, url: str) -> float:
         return next(float(metric["value"]) for metric in metrics if metric["name"] == "TaskDuration")
 
     if "#" not in url:
-        page.click("#new-chat")
+        _new_chat(page)
     page.wait_for_timeout(500)
     before = busy()
     tokens = _send(page)["tokens"]

@@ -12,10 +12,10 @@ from playwright.sync_api import Page
 
 import viz
 from benchmarks.browser import open_page
-from benchmarks.client import TOKENHUE, app_process
 from benchmarks.harness import GPT2, PROSE, SMALL, Row
 from tests.support.chromium import chromium
 from tests.support.measuring import timed
+from tests.support.programs import TOKENHUE, app_process
 
 DISTILGPT2 = "distilbert/distilgpt2"
 
@@ -44,11 +44,12 @@ def start_up() -> Iterator[Row]:
 
 
 def _in_tab(page: Page, tab: str, text: str) -> float:
-    page.click(f"[data-tab={tab}]")
-    page.fill(f"#{tab} [name=text]", text)
+    page.get_by_role("tab", name=tab.title()).click()
+    page.fill(f"#{tab}-text textarea", text)
     start = time.perf_counter()
-    page.click(f"#{tab} [name=start]")
-    page.wait_for_selector(f"#{tab} .result[aria-busy=false] .summary")
+    page.click(f"#{tab} .start")
+    page.wait_for_selector(f"#{tab}-result[aria-busy=true]", state="attached")
+    page.wait_for_selector(f"#{tab}-result[aria-busy=false] .summary")
     return time.perf_counter() - start
 
 
@@ -59,7 +60,10 @@ def scoring() -> Iterator[Row]:
         app_process("--model", GPT2, "--model", DISTILGPT2, home=home) as (_, url),
         chromium() as browser,
     ):
-        page, path = open_page(browser, url, GPT2), Path(home, "text.txt")
+        page, path = open_page(browser, url, GPT2, DISTILGPT2), Path(home, "text.txt")
+        page.get_by_role("tab", name="Compare").click()
+        page.get_by_label("Model B").click()
+        page.get_by_role("option", name=DISTILGPT2).click()
         _in_tab(page, "compare", "Loads both models.")
         pieces = [token.text for token in a.score(PROSE[:60_000]).tokens]
         for count in (1_000, 10_000):
@@ -79,15 +83,15 @@ def scoring() -> Iterator[Row]:
 
 
 def _download(page: Page, choice: str) -> None:
-    page.click("#text [data-action=export]")
-    page.select_option("dialog [name=choice]", choice)
+    page.locator("#text").get_by_role("button", name="Export").click()
+    page.locator("#export").get_by_label(choice).check()
     with page.expect_download() as download:
-        page.click("dialog .primary")
+        page.click("#export .primary")
     download.value.path()
 
 
 def _open(page: Page, path: Path, count: int) -> None:
-    page.set_input_files("#saved-file", path)
+    page.locator("#chats input[type=file]").last.set_input_files(path)
     page.wait_for_selector(f"#text .summary b:text-is('{count:,}')", state="attached")
 
 
@@ -105,7 +109,7 @@ def exports() -> Iterator[Row]:
             viz.save(trace, saved)
             times = timed(partial(viz.read, saved)), _command("view", saved), timed(partial(_open, page, saved, count))
             yield from _rows(f"opening {count:,} tokens", *times)
-            for form, choice in (("html", "html"), ("json", "json"), ("csv", "csv token")):
+            for form, choice in (("html", "web page"), ("json", "JSON, which"), ("csv", "each token")):
                 path = Path(home, f"export.{form}")
                 yield from _rows(
                     f"{form.upper()} of {count:,} tokens",

@@ -14,16 +14,18 @@
     /** Sends what is in the message box; resolves when the reply has ended. */
     send() {
       const transcript = document.querySelector("#transcript");
+      const content = transcript.querySelector(".content");
+      const before = content.lastElementChild;
       let first = null;
       return new Promise((done) => {
         new MutationObserver((_, observer) => {
-          const count = () => Number([...transcript.lastElementChild.querySelectorAll(".tok")].at(-1)?.dataset.i ?? -1) + 1;
-          if (!first && count()) first = { time: performance.now(), count: count() };
+          const count = () => Number([...(content.lastElementChild?.querySelectorAll(".tok") ?? [])].at(-1)?.dataset.i ?? -1) + 1;
+          if (!first && content.lastElementChild !== before && count()) first = { time: performance.now(), count: count() };
           if (transcript.getAttribute("aria-busy") === "true") return;
           observer.disconnect();
           done({ tokens: count(), tokensPerSecond: (1000 * (count() - first.count)) / (performance.now() - first.time) });
         }).observe(transcript, { childList: true, subtree: true, attributeFilter: ["aria-busy"] });
-        document.querySelector("#send").click();
+        document.querySelector("#prompt .submit-button").click();
       });
     },
 

@@ -10,9 +10,10 @@ from typing import Any
 import httpx
 
 import viz
-from benchmarks.client import Client, app_process
 from benchmarks.harness import STORY, Row, interleaved
+from tests.support.client import Client
 from tests.support.measuring import timed
+from tests.support.programs import app_process
 from tests.support.servers import llama_server, program
 from tests.support.stand_in import openai, paced, stand_in
 

@@ -10,8 +10,8 @@ from hypothesis import settings
 from transformers import LlamaTokenizer
 
 import viz
-from benchmarks.client import Client
 from tests.serving import serving, tiny_loader
+from tests.support.client import Client
 from tests.tiny import SMALL, make_copier, save_tiny
 from viz.cli import main
 

@@ -6,12 +6,12 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 import viz
-from benchmarks.client import TOKENHUE
+from tests.support.programs import TOKENHUE
 from tests.support.servers import free_port
-from viz.ui import server
 
 
 def wait_until(condition, seconds=30):
@@ -38,20 +38,33 @@ def tiny_loader(folder):
     return load
 
 
-@contextmanager
-def serving(home, loader, names=("tiny", "slow"), **options):
+def app_with(home, loader, names=("tiny", "slow"), **options):
     with mock.patch.dict(os.environ, TOKENHUE_HOME=str(home)):
-        running = server.start(names, loader, port=free_port(), **options)
+        demo = viz.build_app(names, **options)
+    demo.services.models._loader = loader
+    return demo
+
+
+def wind_down(demo):
+    demo.services.close()
+    wait_until(lambda: all(thread.name != "tokenhue-load" for thread in threading.enumerate()), 300)
+
+
+@contextmanager
+def serving(home, loader, names=("tiny", "slow"), shared=None, **launching):
+    """Yields the address as `url`, and the app's services as `app`."""
+    demo = app_with(home, loader, names, shared=shared)
+    with mock.patch.dict(os.environ, TOKENHUE_HOME=str(home)):
+        _, url, _ = demo.launch(server_port=free_port(), quiet=True, prevent_thread_lock=True, **launching)
         try:
-            yield running
+            yield SimpleNamespace(url=url, app=demo.services)
         finally:
-            running.app.jobs.stop_all()
-            wait_until(lambda: all(thread.name != "tokenhue-load" for thread in threading.enumerate()), 300)
-            running.page.close(verbose=False)
+            wind_down(demo)
+            demo.close(verbose=False)
 
 
 def serving_remote(home, url):
-    return serving(home, lambda name, progress: viz.load(name, server=url), names=["stand-in"], is_remote=True)
+    return serving(home, lambda name, progress: viz.load(name, server=url), names=["stand-in"])
 
 
 def modules_imported_by(*arguments):

@@ -9,9 +9,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
 import viz
-from benchmarks.client import Client
 from tests.serving import serving, tiny_loader
 from tests.support import baselines
+from tests.support.client import Client
 from tests.tiny import DISTILGPT2, GPT2, PLANTED, plain_model, save_tiny
 from viz.analysis.audit.classes import classify
 from viz.analysis.audit.results import remarks_for
@@ -150,9 +150,9 @@ def test_the_command_the_tab_and_python_give_one_report(copier, command, tmp_pat
     assert (expected.summary["tested"], expected.subject.reference_ids) == (4, [2, 5, 6])
     assert json.loads(command(*options, "--format", "json").out) == expected.to_dict()
     with serving(tmp_path / "home", tiny_loader(tiny_folder)) as running, Client(running.url, copier) as client:
-        events = client.run("vocabulary/audit", top=4, reference_ids="2,5-6")
-        assert client.call("vocabulary/download", model=copier, format="json").json() == expected.to_dict()
-    assert "Verdicts appear" in events.of("report")[0]["html"]
+        events = client.run("vocabulary.audit", top_count="4", reference="2,5-6")
+        assert client.download(client.run("vocabulary.save", audit_form="JSON")).json() == expected.to_dict()
+    assert len(events.outputs["tokens"]["data"]) == len(expected.listings()["verification"].tokens)
     assert "3 tokens are verified" in command(*options).out
     markdown = command(*options, "--format", "markdown").out
     assert (markdown.count("\n## "), markdown.count("data:image/png")) == (6, 2)

@@ -1,42 +1,32 @@
 """What a visitor can't ask for."""
 
-import base64
-import gzip
+import json
 from contextlib import ExitStack, closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.client import Client
-from tests.serving import serving, tiny_loader
-from viz.ui import access, server
-from viz.ui.jobs import MAX_JOBS_EACH
+from tests.serving import serving, tiny_loader, wait_until
+from tests.support.client import Client
+from viz.ui import access, limits
 from viz.ui.recent import Recent
 
-
-def upload(data):
-    return {"name": "a.txt", "data": base64.b64encode(gzip.compress(data, 1)).decode(), "gzipped": True}
-
-
+LINES = "Each line on its own"
 PAST_LIMITS = [
-    ("chat/send", lambda: {"message": "a" * 1_000_001}, "at most 1000000"),
-    ("chat/send", lambda: {"message": "a", "count": 9}, "less than or equal to 8"),
-    ("chat/send", lambda: {"message": "a", "settings": {"max_tokens": 16_385}}, "at most 16,384"),
-    ("chat/send", lambda: {"message": "a", "settings": {"alternatives": 21}}, "equal to 20"),
-    ("chat/send", lambda: {"message": "a", "settings": {"stop": ["a"] * 17}}, "at most 16"),
-    ("inspector/inspect", lambda: {"key": "a/b", "index": 0, "rows": 101}, "equal to 100"),
-    ("text/score", lambda: {"source": {"text": "é" * (2**20 + 1)}}, "limit of 2 MB"),
-    ("text/score", lambda: {"source": upload(b"a" * 2**26)}, "limit of 2 MB"),
-    ("text/score", lambda: {"source": {"text": "a\n" * 100_001}, "split": "lines"}, "100,000 items"),
-    ("text/score", lambda: {"source": {"text": "1" * 125_001}, "alternatives": 20}, "takes 125,000"),
-    ("text/score", lambda: {"source": {"text": "a\n" * 999}, "split": "lines", "context": "1" * 9999}, "so many"),
-    ("documents/open", lambda: {"source": upload(b" " * 2**26)}, "limit of 32 MB"),
-    (
-        "conversations/import",
-        lambda: {"source": {"text": str([{"role": "user", "content": ""}] * 1001).replace("'", '"')}},
-        "At most 1,000",
-    ),
-    ("vocabulary/audit", lambda: {"reference_ids": "0-999999999"}, "up to 10,000"),
+    ("replying.send", lambda _: {"prompt": "a" * 1_000_001}, "the limit is 1,000,000"),
+    ("replying.send", lambda _: {"prompt": "a", "count": 9}, "from 1 to 8"),
+    ("replying.send", lambda _: {"prompt": "a", "settings": {"max_tokens": 16_385}}, "at most 16,384"),
+    ("replying.send", lambda _: {"prompt": "a", "settings": {"alternatives": 21}}, "1 to 20"),
+    ("replying.send", lambda _: {"prompt": "a", "settings": {"stop": "\n".join("abcdefghijklmnopq")}}, "16"),
+    ("inspector.inspect", lambda client: {"state": {"pinned_key": client.say().key}, "rows": 101}, "1 to 100"),
+    ("text.score", lambda _: {"text_text": "é" * (2**20 + 1)}, "limit of 2 MB"),
+    ("text.score", lambda client: {"text_file": client.upload(b"a" * 2**24)}, "limit of 2 MB"),
+    ("text.score", lambda _: {"text_text": "a\n" * 100_001, "split": LINES}, "100,000 items"),
+    ("text.score", lambda _: {"text_text": "1" * 125_001, "settings": {"alternatives": 20}}, "takes 125,000"),
+    ("text.score", lambda _: {"text_text": "a\n" * 999, "split": LINES, "text_context": "1" * 9999}, "so many"),
+    ("browsing.bring_in", lambda _: {"messages": json.dumps([{"role": "user", "content": ""}] * 1001)}, "most 1,000"),
+    ("vocabulary.audit", lambda _: {"reference": "0-999999999"}, "up to 10,000"),
 ]
 
 
@@ -46,10 +36,34 @@ def shared(tmp_path_factory, tiny_folder):
         yield running
 
 
-@pytest.mark.parametrize(("route", "body", "message"), PAST_LIMITS)
-def test_a_request_past_a_limit_is_refused(shared, route, body, message):
-    with Client(shared.url) as client:
-        assert message in client.run(route, **body()).error
+@pytest.fixture
+def visitor(shared):
+    """Makes visitors, who leave at the end of the test."""
+    with ExitStack() as stack:
+
+        def arrive(model="tiny"):
+            client = stack.enter_context(Client(shared.url, model))
+            assert client.config
+            return client
+
+        arrive.keep_open = lambda events: stack.enter_context(closing(events))
+        yield arrive
+    wait_until(lambda: not shared.app.running.tickets)
+
+
+@pytest.mark.parametrize(("name", "fields", "message"), PAST_LIMITS)
+def test_a_request_past_a_limit_is_refused(visitor, name, fields, message):
+    client = visitor()
+    assert message in client.run(name, **fields(client)).error
+
+
+def test_uploads_are_limited_in_size_and_number(visitor):
+    client = visitor()
+    too_large = client.post("gradio_api/upload", files={"files": ("a.json", b" " * 33 * 2**20)})
+    assert (too_large.status_code, "32 MB" in too_large.text) == (413, True)
+    paths = [Path(client.upload(f"Text {number}")["path"]) for number in range(limits.MAX_FILES_EACH + 1)]
+    assert [path.exists() for path in paths] == [False] + [True] * limits.MAX_FILES_EACH
+    assert paths[-1].parents[1].stat().st_mode & 0o077 == 0
 
 
 def test_one_visitor_cannot_push_out_anothers_results():
@@ -60,50 +74,60 @@ def test_one_visitor_cannot_push_out_anothers_results():
     assert [recent.get(*key) for key in (("modest", 0), ("greedy", 15), ("greedy", 16))] == ["kept", None, 16]
 
 
-def test_one_visitor_cannot_take_all_the_room(shared):
-    with Client(shared.url, "slow") as greedy, Client(shared.url) as other, ExitStack() as replies:
-        for _ in range(MAX_JOBS_EACH):
-            next(
-                replies.enter_context(closing(greedy.events("chat/send", message="Hi", settings={"max_tokens": 1500})))
-            )
-        assert "Too much is running" in greedy.say().error
-        assert other.say().text
+def hold_a_slot(visitor, client):
+    visitor.keep_open(client.start("replying.send", prompt="Hi", settings={"max_tokens": 1500})[1])
 
 
-def test_a_visitor_who_asks_too_often_must_wait(tmp_path, tiny_folder, monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr(access, "time", clock)
-    monkeypatch.setattr(access, "MAX_REQUESTS_EACH", 5)
-    with (
-        serving(tmp_path, tiny_loader(tiny_folder), shared=True) as running,
-        Client(running.url) as hasty,
-        Client(running.url) as other,
-    ):
-        assert [hasty.call("conversations/search").status_code for _ in range(6)] == [200] * 5 + [429]
-        assert "5 requests in 10 seconds" in hasty.say().error
-        assert hasty.call("control/stop", job="any").is_success
-        assert other.say().text
-        clock.monotonic = lambda: access.RATE_SECONDS
-        assert hasty.say().text
+@pytest.mark.parametrize("drops_cookie", [False, True])
+def test_one_visitor_cannot_take_all_the_room(visitor, drops_cookie):
+    greedy = visitor("slow")
+    if drops_cookie:
+        greedy.cookies.clear()
+    for _ in range(limits.MAX_JOBS_EACH):
+        hold_a_slot(visitor, greedy)
+    assert "Too much is running" in greedy.say().error
+    assert visitor().say().text
 
 
-@pytest.mark.parametrize("is_shared", [True, False])
+def test_nor_can_one_address_with_ever_new_cookies(visitor, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_JOBS", 4)
+    for _ in range(2):
+        hold_a_slot(visitor, visitor("slow"))
+    assert "Too much is running" in visitor().say().error
+    elsewhere = visitor()
+    elsewhere.headers["X-Forwarded-For"] = "127.0.0.9"  # as a proxy on this machine would tell it
+    assert elsewhere.say().text
+
+
+def test_a_visitor_who_asks_too_often_must_wait(visitor, monkeypatch):
+    now = access.time.monotonic() + limits.RATE_SECONDS
+    monkeypatch.setattr(access, "time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(limits, "MAX_REQUESTS_EACH", 5)
+    hasty = visitor()
+    assert [hasty.run("chats.list_chats").error for _ in range(5)] == [""] * 5
+    assert "5 requests in 10 seconds" in hasty.say().error
+    assert hasty.stop("any").is_success
+    assert visitor().say().text
+    now += limits.RATE_SECONDS
+    assert hasty.say().text
+
+
+@pytest.mark.parametrize("is_shared", [True, None])
 def test_a_visitor_over_the_quota_keeps_everything_and_can_make_room(tmp_path, tiny_folder, monkeypatch, is_shared):
-    monkeypatch.setattr(server, "MAX_SAVED_BYTES_EACH", 1000)
+    monkeypatch.setattr(limits, "MAX_SAVED_BYTES_EACH", 500)
     with (
         serving(tmp_path, tiny_loader(tiny_folder), shared=is_shared) as running,
         Client(running.url) as full,
         Client(running.url) as other,
     ):
         first = full.say()
-        exported = full.call("documents/download", key=first.conversation, format="json").text
         for outcome in (
             full.say(),
-            full.run("chat/retry", **first.on, settings={"max_tokens": 1}),
-            full.run("documents/open", source={"text": exported}),
+            full.run("replying.retry", {"key": first.key}, settings={"max_tokens": 1}),
+            full.run("chats.open_saved", open_saved=full.upload(full.export(first.conversation))),
         ):
-            assert ("reached the limit" in outcome.error) == is_shared
-        assert full.run("conversations/switch", **first.on).text == first.text
+            assert ("reached the limit" in outcome.error) == bool(is_shared)
+        assert full.run("browsing.switch", {"key": first.key}).text == first.text
         assert other.say().text
-        full.call("conversations/delete", **first.on)
+        full.run("browsing.delete", state=first.state)
         assert full.say().text

@@ -8,9 +8,9 @@ from email.utils import formatdate
 import pytest
 
 import viz
-from benchmarks.client import Client
 from tests.remote import DONE, END, HI, answering, completions, refusal
 from tests.serving import serving_remote, wait_until
+from tests.support.client import Client
 from tests.support.stand_in import Answer, delta, openai, paced, stand_in
 from tests.tiny import ask
 from viz.backends.remote.address import Address
@@ -152,10 +152,8 @@ def test_the_key_and_the_address_reach_no_page_log_store_or_export(monkeypatch, 
         Client(running.url, "stand-in") as client,
     ):
         replies = [client.say() for _ in answers]
-        exports = [
-            client.call("documents/download", key=replies[0].conversation, format=form) for form in ("json", "html")
-        ]
-        seen = [str(replies), caplog.text, *(response.text for response in (*exports, client.get("")))]
+        exports = [client.export(replies[0].conversation, form) for form in ("json", "html")]
+        seen = [str(replies), caplog.text, *exports, client.get("").text]
     seen.append((tmp_path / "conversations.sqlite").read_text("latin-1"))
     assert all(reply.error for reply in replies) and replies[0].text == "Hi"
     assert completions(server)[0].key == f"Bearer {KEY}"

@@ -16,15 +16,16 @@ import psutil
 import pytest
 
 import viz
-from benchmarks.client import Client, Outcome, app_process
 from tests.serving import serving, wait_until
+from tests.support.client import Client, Outcome
 from tests.support.measuring import timed
+from tests.support.programs import app_process
 from tests.test_limits import PAST_LIMITS
 from tests.tiny import DISTILGPT2, GPT2, SMALL, ask
 from viz.core.conversation import Conversation, Turn
 from viz.core.reply import Reply
 from viz.store.database import Database
-from viz.ui.access import OWNER
+from viz.ui.visitors import OWNER
 
 pytestmark = pytest.mark.stress
 STORY = "Write a long story about a lighthouse."

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from viz.readers.saved import read as read
     from viz.render.exports import save as save
     from viz.render.exports import to_dataframe as to_dataframe
+    from viz.ui.app import build_app as build_app
+    from viz.ui.token_view import TokenView as TokenView
 
 # Each name is imported when it is first used, so that `tokenhue --help` answers at once.
 _MODULES = {
@@ -33,6 +35,8 @@ _MODULES = {
     "render.exports": ["save", "to_dataframe"],
     "readers.saved": ["read"],
     "core.trace": ["Candidate", "Token", "Trace"],
+    "ui.app": ["build_app"],
+    "ui.token_view": ["TokenView"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -1,71 +1,195 @@
-import { Viewer } from "../viewer/viewer.js";
-import { Chat } from "./chat.js";
-import { connectChats } from "./chats.js";
-import { connectOpening } from "./exports.js";
-import { notify, reporting } from "./feedback.js";
-import { fillIn, valuesOf } from "./forms.js";
-import { Inspector } from "./inspector.js";
-import { connectModel } from "./model.js";
+/* What joins the token views to Gradio's components. Events' `js` calls the functions of `window.tokenhue`. */
+import { delegate, make } from "../viewer/dom.js";
+import { forgetMemory, loadMemory, memory, rememberDisplay, saveMemory } from "./memory.js";
 import { Panels } from "./panels.js";
-import { CompareTab, TextTab } from "./scoring.js";
-import { Settings } from "./settings.js";
-import { Tabs } from "./tabs.js";
-import { VocabularyTab } from "./vocabulary.js";
+import { Pin } from "./pinning.js";
+import { Transcript } from "./transcript.js";
 
-const DISPLAY_KEY = "tokenhue-display";
+const PAGE_FIELDS = ["conversation", "leaf", "text_result", "compare_result"];
+const RESULT_VIEWS = { chat: "transcript", text: "text-result", compare: "compare-result" };
 
-export function start(root, applySettingsToForm) {
-  const settings = new Settings(JSON.parse(root.dataset.config), applySettingsToForm);
-  const panels = new Panels(root);
-  const isReply = (passage) => Boolean(passage.root.closest(".turn.assistant"));
-  const actions = {
-    canBranch: (passage) => !settings.lacks.branch && (isReply(passage) || text.canBranch(passage)),
-    canStep: (passage) => !settings.lacks.logits && isReply(passage),
-    branch: (passage, index, choice) => (isReply(passage) ? chat : text).branch(passage, index, choice),
-    stepFrom: (passage, index) => chat.stepFrom(passage, index),
-    inspect(passage, index, options) {
-      chat.transcript.follow(false); // the panel narrows the chat, and the token must stay in sight
-      inspector.open(passage, index, options);
-    },
-  };
-  rememberDisplay(root.querySelector(".toolbar"));
-  const viewer = new Viewer(root, { actions });
-  const tabs = new Tabs(root, viewer);
-  const chat = new Chat(root, viewer, settings);
-  const text = new TextTab(root, viewer, settings);
-  const compare = new CompareTab(root, viewer, settings);
-  const inspector = new Inspector(root, viewer, panels, actions);
-  new VocabularyTab(root, settings);
-  connectChats(root, chat, panels);
-  connectModel(root, settings);
-  connectOpening(root, {
-    conversation: reporting(({ id }) => chat.open(id)),
-    result(result) {
-      panels.toggle("chats", false);
-      tabs.show(result.tab);
-      ({ text, compare })[result.tab].show(result);
-    },
-  });
+const views = {}; // by elem_id
+const busy = {}; // how many events are drawing in each
+const panels = new Panels();
+const pin = new Pin(views, panels);
+let transcript, toolbar;
+let tab = "chat";
+let sent = "";
+let branchSystem = ""; // the system prompt of the branch on show
+let unsupported = {};
+let isRecalled = false;
+let markReady;
+const ready = new Promise((resolve) => (markReady = resolve));
 
-  for (const pane of [chat, text, compare]) pane.addEventListener("changed", () => inspector.refresh());
-  chat.addEventListener("chosen", () => tabs.show("chat"));
-  tabs.addEventListener("change", () => panels.toggle("inspector", false));
-  root.querySelector("#new-chat").addEventListener("click", async () => {
-    notify(null);
-    await chat.open(null);
-    chat.box.focus();
-  });
-  // Gradio's form lies outside the shell, and before it in the order of Tab.
-  panels.addEventListener("settings", () => {
-    if (panels.isOpen("settings")) document.querySelector("#settings textarea").focus({ preventScroll: true });
-  });
-  root.hidden = false;
-  chat.box.focus();
-  addEventListener("hashchange", reporting(() => chat.open(location.hash.slice(1) || null)));
-  if (location.hash) reporting(() => chat.open(location.hash.slice(1), { quietly: true }))();
+const update = (properties) => ({ __type__: "update", ...properties });
+const chatKey = () => memory.page.conversation ?? "";
+
+function setBusy(name, change) {
+  busy[name] = (busy[name] ?? 0) + change;
+  const element = document.getElementById(name);
+  element.ariaBusy = busy[name] > 0;
+  if (name !== "attempts") element.closest("[role=tabpanel]")?.classList.toggle("busy", busy[name] > 0);
 }
 
-function rememberDisplay(toolbar) {
-  fillIn(toolbar, JSON.parse(localStorage.getItem(DISPLAY_KEY)));
-  toolbar.addEventListener("input", () => localStorage.setItem(DISPLAY_KEY, JSON.stringify(valuesOf(toolbar))));
+function showTab(name) {
+  tab = name;
+  views.status.trigger("show_tab", {});
 }
+
+function listChats() {
+  if (panels.has("chats")) views.transcript.trigger("list_chats", {});
+}
+
+function goTo(conversation) {
+  Object.assign(memory.page, { conversation, leaf: null });
+  transcript.follow();
+  views.transcript.trigger("stale", {});
+}
+
+function hear(view, data) {
+  for (const name of PAGE_FIELDS) if (name in data) memory.page[name] = data[name];
+  if ("conversation" in data) history.replaceState(null, "", Object.assign(new URL(location), { hash: chatKey() }));
+  if ("sent" in data) {
+    sent = data.sent;
+    if (chatKey()) delete memory.systems[chatKey()]; // the new branch has it now
+    transcript.follow();
+    view.trigger("sent", {});
+  }
+  if ("system" in data) {
+    branchSystem = data.system;
+    view.trigger("system", {});
+  }
+  if (data.panel) panels.toggle(data.panel, true);
+  if (data.follow) setTimeout(() => view.content.scrollIntoView({ block: "end" }), 200);
+  if (data.opened) views[RESULT_VIEWS[data.opened]].trigger("stale", {});
+  if (data.opened || data.opened_by_hand) {
+    showTab(data.opened ?? "chat");
+    panels.makeWay("chats");
+    transcript.reveal(data.match);
+    if (!chatKey()) document.querySelector("#prompt textarea").focus();
+  }
+  if (data.unsupported) {
+    unsupported = data.unsupported;
+    document.body.dataset.unsupported = Object.keys(unsupported).join(" ");
+    for (const note of document.querySelectorAll("[data-why-not]")) {
+      Object.assign(note, { hidden: !unsupported[note.dataset.whyNot], textContent: unsupported[note.dataset.whyNot] });
+    }
+  }
+  saveMemory();
+}
+
+function connect(view) {
+  const name = view.root.closest(".block").id;
+  views[name] = view;
+  if (Object.values(RESULT_VIEWS).includes(name)) {
+    const { canBranch } = view.actions;
+    view.actions.canBranch = (passage) => canBranch(passage) && !unsupported.branch && !passage.root.closest(".turn:not(.assistant)");
+    view.actions.inspect = (...at) => {
+      transcript.follow(false); // the panel narrows the chat, and the token must stay in sight
+      pin.set(view, ...at);
+    };
+  }
+  if (name === "transcript") transcript = new Transcript(view);
+  if (views.transcript && views.status) markReady();
+}
+
+function start() {
+  toolbar = views.transcript.viewer.toolbar;
+  rememberDisplay(toolbar);
+  toolbar.elements.raw.addEventListener("input", () => views.transcript.trigger("stale", {}));
+  toolbar.elements.own.addEventListener("input", ({ target }) => views.transcript.trigger(target.checked ? "score" : "stale", {}));
+  panels.addEventListener("change", () => {
+    views.status.trigger("show_panels", {});
+    listChats();
+  });
+  addEventListener("hashchange", () => goTo(location.hash.slice(1) || null));
+  // Gradio pads the page for its sidebars with :has(), which would restyle every token for each new one.
+  document.querySelector(".sidebar-parent")?.classList.remove("sidebar-parent");
+  Object.assign(views.transcript.content, { role: "log", ariaLabel: "Conversation" });
+  for (const sidebar of document.querySelectorAll(".drawer")) {
+    Object.assign(sidebar, { role: "complementary", ariaLabel: sidebar.id });
+    sidebar.querySelector(".toggle-button").ariaLabel = `Close ${sidebar.id}`;
+  }
+}
+
+document.addEventListener("view:ready", ({ detail }) => connect(detail.view));
+document.addEventListener("view:announce", ({ detail }) => hear(detail.view, detail.data));
+document.addEventListener("view:change", ({ detail }) => {
+  if (detail.view === views.transcript) transcript.changed(detail);
+  if (detail.view === views["compare-result"] && tab === "compare") detail.view.offerDifference();
+  if (detail.view === views.attempts) detail.view.root.scrollIntoView({ block: "nearest" });
+  pin.refresh(detail.view);
+});
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !event.defaultPrevented && !event.target.ariaExpanded) panels.closeLast();
+});
+delegate(document, "click", "[data-dismiss]", (button) => button.closest("[data-slot]").replaceChildren());
+delegate(document, "click", "[data-sign-out]", forgetMemory);
+delegate(document, "click", "[data-choice]", ({ dataset }) => pin.act("branch", JSON.parse(dataset.choice)));
+delegate(document, "click", "[data-ban]", ({ dataset }) => views.inspection.trigger("ban", { token: Number(dataset.ban) }));
+
+window.tokenhue = {
+  /** Before each event goes to the server: its first input becomes what this tab has on show. */
+  begin(view, _, ...inputs) {
+    if (view) setBusy(view, 1);
+    const display = { markdown: !toolbar?.elements.raw.checked, colour_own: Boolean(toolbar?.elements.own.checked) };
+    return [JSON.stringify({ ...memory.page, ...display }), ...inputs];
+  },
+  end(view) {
+    setBusy(view, -1);
+    if (view === "transcript") listChats();
+  },
+
+  /** Fields that were filled in for another app, or for other models, start afresh. */
+  async recall(names, models, ...values) {
+    await ready;
+    loadMemory(window.gradio_config.username ?? null);
+    if (JSON.stringify(memory.models) !== JSON.stringify(models)) Object.assign(memory, { models, fields: {} });
+    const conversation = location.hash.slice(1) || null;
+    if (conversation !== memory.page.conversation) Object.assign(memory.page, { conversation, leaf: null });
+    isRecalled = true;
+    start();
+    return names.map((name, place) => (name in memory.fields ? memory.fields[name] : values[place]));
+  },
+  loaded() {
+    views.status.trigger("loaded", {});
+    views.transcript.trigger("stale", {});
+  },
+  remember(names, ...values) {
+    if (!isRecalled) return;
+    memory.fields = Object.fromEntries(names.map((name, place) => [name, values[place]]));
+    saveMemory();
+  },
+
+  /** What was typed after Enter stays in the box. */
+  withoutSent: (text) => (text.startsWith(sent) ? text.slice(sent.length) : text),
+  /** One that was typed, and not used yet, stays with its chat. Otherwise it is that of the branch on show. */
+  systemPrompt: () => memory.systems[chatKey()] ?? branchSystem,
+  systemChanged(text) {
+    if (isRecalled && text !== this.systemPrompt()) memory.systems[chatKey()] = text;
+    if (isRecalled) saveMemory();
+    return update({ visible: Boolean(text), value: `System prompt: ${text.slice(0, 300)}` });
+  },
+
+  togglePanel: (name) => panels.toggle(name),
+  closePanel: (name) => panels.toggle(name, false),
+  panelUpdates: (names) => names.map((name) => update({ open: panels.has(name) })),
+  wantedTab: () => update({ selected: tab }),
+  tabShown(name) {
+    tab = document.body.dataset.tab = name;
+    panels.toggle("inspector", false);
+    const result = views[`${name}-result`];
+    if (memory.page[`${name}_result`] && !result.content.firstChild) result.trigger("stale", {});
+    views["compare-result"]?.offerDifference(name === "compare" ? undefined : false);
+  },
+
+  movePin: (by) => pin.move(by),
+  stepFromPin: () => pin.act("rewind"),
+  branchFromPin(text) {
+    if (text) pin.act("branch", { force: text });
+  },
+  download(file) {
+    if (file) make("a", { href: file.url, download: file.orig_name }).click();
+    panels.toggle("export", false);
+  },
+};

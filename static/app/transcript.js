@@ -1,14 +1,18 @@
-import { fragment } from "./feedback.js";
+import { delegate, make } from "../viewer/dom.js";
 
-/** The turns on show, kept scrolled to the end unless the reader has moved away or is looking at a token. */
+const DRAWN_AT_ONCE = 8;
+
+/** The turns on show: drawn as they come into sight, and kept scrolled to the end unless the reader has moved away. */
 export class Transcript {
   #isFollowing = true;
   #lastScroll = 0;
+  #inSight = new Set();
+  #isDrawing = false;
 
-  constructor(element, viewer) {
-    this.element = element;
-    this.viewer = viewer;
-    this.scroller = element.parentElement;
+  constructor(view) {
+    this.view = view;
+    this.scroller = document.getElementById("chat-scroller");
+    const { content } = view;
     this.scroller.addEventListener("scroll", () => {
       const { scrollTop, scrollHeight, clientHeight } = this.scroller;
       if (scrollHeight - scrollTop - clientHeight < 30) this.#isFollowing = true;
@@ -16,45 +20,101 @@ export class Transcript {
       this.#lastScroll = scrollTop;
     });
     new ResizeObserver(() => {
-      if (this.#isFollowing && element.firstChild && !viewer.current) this.scroller.scrollTop = this.scroller.scrollHeight;
-    }).observe(element);
+      if (this.#isFollowing && content.firstChild && !view.viewer.current) this.scroller.scrollTop = this.scroller.scrollHeight;
+    }).observe(content);
+    const noteSight = (entries) => {
+      for (const { target, isIntersecting } of entries) this.#inSight[isIntersecting ? "add" : "delete"](target);
+      this.#draw();
+    };
+    this.observer = new IntersectionObserver(noteSight, { root: this.scroller, rootMargin: "100% 0px" });
+    delegate(content, "click", "[data-copy]", copy);
+    delegate(content, "click", "[data-edit]", (button) => this.#edit(button.closest(".message")));
+    delegate(content, "click", "[data-action], [data-statistics]", ({ dataset }) => {
+      this.follow(["retry", "continue", "step", "rewind"].includes(dataset.action));
+    });
   }
 
   follow(isFollowing = true) {
     this.#isFollowing = isFollowing;
   }
 
-  /** The id of the last turn. */
-  get leaf() {
-    return this.element.lastElementChild?.dataset.id ?? null;
+  reveal(turnId) {
+    const turn = [...this.view.content.children].find(({ dataset }) => dataset.id === turnId);
+    this.follow(!turn);
+    turn?.scrollIntoView({ block: "center" });
   }
 
-  /** Returns false, and changes nothing, if that turn isn't on show. */
-  replaceAfter(id, html) {
-    const kept = id && [...this.element.children].findLast((turn) => turn.dataset.id === id);
-    if (id && !kept) return false;
-    const focused = this.element.contains(document.activeElement) && document.activeElement;
-    while (this.element.lastChild && this.element.lastChild !== kept) this.element.lastChild.remove();
-    this.element.append(fragment(html));
-    this.element.classList.toggle("wide", Boolean(this.element.lastElementChild?.matches(".several")));
-    this.#markDropped();
-    this.viewer.refresh();
-    if (focused && !focused.isConnected) this.#refocus(focused);
-    return true;
+  changed({ patch, lostFocus }) {
+    const { content } = this.view;
+    if (patch.type !== "fill") {
+      this.#isDrawing = false;
+      const turns = [...content.children];
+      for (const turn of turns) if (turn.matches(".undrawn")) this.observer.observe(turn);
+      const dropped = Number(turns.findLast((turn) => "dropped" in turn.dataset)?.dataset.dropped ?? 0);
+      turns.forEach((turn, place) => turn.classList.toggle("dropped", place < dropped));
+      this.scroller.classList.toggle("has-turns", turns.length > 0);
+      this.scroller.classList.toggle("wide", Boolean(content.lastElementChild?.matches(".several")));
+      this.#draw();
+    }
+    if (lostFocus) this.#refocus(lostFocus);
+    if (patch.type === "fill") this.view.slot(patch.slot)?.scrollIntoView({ block: "nearest" });
+    const choices = content.lastElementChild?.querySelector(".choices:empty:not(.asked)");
+    choices?.classList.add("asked");
+    if (choices) this.view.trigger("choices", { key: choices.dataset.after });
+  }
+
+  #draw() {
+    for (const turn of this.#inSight) if (!turn.isConnected) this.#inSight.delete(turn);
+    if (this.#isDrawing || !this.#inSight.size) return;
+    this.#isDrawing = true;
+    const turns = [...this.#inSight].slice(-DRAWN_AT_ONCE);
+    for (const turn of turns) this.#inSight.delete(turn);
+    this.view.trigger("draw", { turns: turns.map((turn) => turn.dataset.id) });
   }
 
   /** Keeps a keyboard user's place when the control that they were on is replaced. */
   #refocus(old) {
-    const { action } = old.dataset;
-    const label = old.getAttribute("aria-label");
-    const selector = action ? `[data-action="${action}"]${label ? `[aria-label="${label}"]` : ""}:enabled` : ".body";
-    const twins = this.element.querySelectorAll(selector);
-    this.viewer.focusQuietly(twins[twins.length - 1]);
+    const isTwin = (button) => button.dataset.action === old.dataset.action && button.ariaLabel === old.ariaLabel;
+    const twins = [...this.view.content.querySelectorAll(old.dataset.action ? "[data-action]:enabled" : ".body")];
+    this.view.viewer.focusQuietly(old.dataset.action ? twins.findLast(isTwin) : twins.at(-1));
   }
 
-  #markDropped() {
-    const turns = [...this.element.children];
-    const dropped = Number(turns.findLast((turn) => "dropped" in turn.dataset)?.dataset.dropped ?? 0);
-    turns.forEach((turn, place) => turn.classList.toggle("dropped", place < dropped));
+  /** The editor stays until the server has taken the message, and draws the new branch over it. */
+  #edit(message) {
+    const box = make("textarea", { rows: 3, "aria-label": "Edited message" }, textOf(message));
+    const send = make("button", { type: "button", class: "link" }, "Send, as a new branch");
+    const cancel = make("button", { type: "button", "data-dismiss": "" }, "Cancel");
+    send.addEventListener("click", ({ detail }) => {
+      if (detail < 2) this.view.trigger("edit", { key: message.dataset.message, message: box.value });
+      this.follow();
+    });
+    box.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      send.click();
+    });
+    message.querySelector(":scope > [data-slot]").replaceChildren(make("div", { class: "editor" }, box, cancel, send));
+    box.focus();
   }
+}
+
+function textOf(message) {
+  const pieces = message.querySelectorAll(":scope > .plain, :scope > .passage > .body .tok");
+  return [...pieces].map((piece) => piece.textContent).join("");
+}
+
+async function copy(button) {
+  const text = textOf(button.closest(".message"));
+  if (navigator.clipboard) {
+    await navigator.clipboard.writeText(text);
+  } else {
+    // Browsers offer the clipboard API only over https and on localhost.
+    const holder = make("textarea", {}, text);
+    button.after(holder);
+    holder.select();
+    document.execCommand("copy");
+    holder.remove();
+  }
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 1200);
 }

@@ -23,7 +23,7 @@ def new_page(browser):
         context.set_default_timeout(20_000)
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        local = ("http://127.0.0.1:", "data:", "blob:", "file:")
+        local = ("http://127.0.0.1:", "http://127.0.0.2:", "data:", "blob:", "file:")
         context.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
         contexts.append(context)
         return context.new_page()

@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-SETTING_KEYS = {"Length_limit": "max_tokens", "Replies_at_once": "count", "System_prompt": "system"}
+from viz.core.settings import SETTINGS
 
 
 class Viewer:
@@ -36,94 +36,149 @@ class Viewer:
 
 
 class AppPage(Viewer):
-    def __init__(self, page, url):
+    def __init__(self, page, url=None):
+        """`page` may be a frame, which has been opened already."""
         super().__init__(page)
         self.box = page.locator("#prompt textarea")
+        self.system = page.locator("#system textarea")
         self.transcript = page.locator("#transcript")
         self.replies = self.transcript.locator(".assistant .message:visible")
         self.reply = self.replies.last
-        self.notice = page.locator("#notice")
-        self.dialog = page.locator("dialog")
+        self.fork = self.transcript.locator(".fork").last
+        self.toast = page.locator(".toast-body").first
         self.inspector = page.locator("#inspector")
-        self.pane = page.locator(".pane:visible")
-        self.result = self.pane.locator(".result")
-        page.goto(url)
-        self.box.wait_for()
+        self.pane = page.locator("[role=tabpanel]:visible")
+        self.result = self.pane.locator("[id$=-result]:not(button)")
+        if url:
+            page.goto(url)
+        self.settle()
+
+    def reload(self):
+        self.page.reload()
+        self.settle()
 
     @property
     def conversation(self):
         return self.page.url.partition("#")[2]
 
     def text(self, message=None):
-        return json.loads((message or self.reply).get_attribute("data-text"))
+        return "".join((message or self.reply).locator(".plain, .body .tok").all_text_contents())
 
-    def settle(self):
-        expect(self.transcript).to_have_attribute("aria-busy", "false", timeout=120_000)
+    def settle(self, view=None):
+        expect(view or self.transcript).to_have_attribute("aria-busy", "false", timeout=120_000)
+
+    def doing(self, action, view=None):
+        """Acts, and waits until the view has been busy and is so no more."""
+        view = view or self.transcript
+        view.evaluate(
+            """view => { view.done = new Promise((done) => {
+                const observer = new MutationObserver(() => view.ariaBusy === "false" && done());
+                observer.observe(view, { attributeFilter: ["aria-busy"] });
+            }) }"""
+        )
+        action()
+        view.evaluate(
+            "view => Promise.race([view.done, new Promise((_, fail) => setTimeout(fail, 120000, 'Still busy'))])"
+        )
 
     def press(self, name, within=None):
-        self.button(name, within).click()
-        self.settle()
+        self.doing(self.button(name, within).click)
+
+    def more(self, name):
+        """One of the last reply's actions that are a click away."""
+        opener = self.reply.locator("[data-statistics]")
+        if opener.get_attribute("aria-expanded") == "false":
+            opener.click()
+        return self.button(name, self.reply)
 
     def send(self, message="Hello", wait=True):
         self.box.fill(message)
-        self.box.press("Enter")
-        if wait:
-            self.settle()
+        self.doing(lambda: self.box.press("Enter")) if wait else self.box.press("Enter")
 
-    def set(self, **values):
-        """Fills in the settings form. `Top_p` is the control labelled "Top-p"."""
-        self.button("Settings").click()
-        for name, value in values.items():
-            label, form = name.replace("_", "-" if name.endswith(("_p", "_k")) else " "), self.page.locator("#settings")
-            control = form.get_by_label(label if isinstance(value, str) else f"number input for {label}").first
-            control.fill(str(value))
-            if name == "Model":
-                control.press("Enter")
-            saved = "([key, value]) => JSON.parse(sessionStorage['tokenhue-settings'] ?? '{}').values?.[key] === value"
-            self.page.wait_for_function(saved, arg=[SETTING_KEYS.get(name, name.lower()), value])
-        self.button("Settings").click()
+    def panel(self, name, is_open=True):
+        panel = self.page.locator(f"#{name.lower()}")
+        if panel.is_visible() != is_open:
+            self.button(name, self.page.locator("#top")).click()
+        expect(panel).to_be_visible(visible=is_open)
+        return panel
+
+    def unfold(self, label, within=None):
+        fold = (within or self.pane).locator(".label-wrap", has_text=label)
+        if "open" not in fold.get_attribute("class").split():
+            fold.click()
+
+    def pick(self, label, option):
+        self.page.get_by_label(label, exact=True).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def set(self, model=None, system=None, **settings):
+        """Fills in Settings, by the settings' names."""
+        panel, status = self.panel("Settings"), self.page.locator("#status")
+        self.settle(status)
+        if model:
+            self.doing(lambda: self.pick("Model", model), status)
+        if system is not None:
+            self.system.fill(system)
+        for name, value in settings.items():
+            if name in SETTINGS and SETTINGS[name].group:
+                self.unfold(SETTINGS[name].group, panel)
+            control = panel.locator(f"#setting-{name}" if name in SETTINGS else f"#{name}")
+            control.locator("input, textarea").first.fill(str(value))
+        self.panel("Settings", False)
+
+    def tab(self, name):
+        self.page.get_by_role("tab", name=name, exact=True).click()
+        expect(self.page.locator(f"#{name.lower()}")).to_be_visible()
 
     def start(self, name, wait=True):
-        self.button(name, self.pane).click()
-        if wait:
-            expect(self.pane.locator(".result[aria-busy=false] > *").first).to_be_attached(timeout=300_000)
+        button = self.button(name, self.pane)
+        self.doing(button.click, self.result) if wait else button.click()
 
     def score(self, text, wait=True):
-        self.button("Text").click()
+        self.tab("Text")
         self.pane.get_by_label("Text", exact=True).fill(text)
         self.start("Score", wait)
 
     def compare(self, text, system_b):
         """The chosen model, without and with a system prompt."""
-        self.button("Compare").click()
+        self.tab("Compare")
         self.pane.get_by_label("Text", exact=True).fill(text)
-        self.pane.get_by_label("Model B").select_option(self.pane.get_by_label("Model A").input_value())
-        self.pane.get_by_text("Contexts and first word").click()
+        self.unfold("Contexts and first word")
         self.pane.get_by_label("System prompt B").fill(system_b)
         self.start("Compare")
 
     def audit(self):
-        self.button("Vocabulary").click()
+        self.doing(lambda: self.tab("Vocabulary"), self.page.locator("#vocabulary-result"))
         self.start("Audit")
 
-    def download(self, name):
+    def download(self, button):
         with self.page.expect_download() as download:
-            self.button(name).click()
+            button.click()
+        self.downloaded_name = download.value.suggested_filename
         return download.value.path()
 
-    def export(self, choice, button="Export"):
-        self.button(button).click()
-        self.dialog.locator("[name=choice]").select_option(choice)
-        return self.download("Save")
+    def export(self, *choices):
+        """What the tab shows, with these parts of labels chosen."""
+        is_chat = self.transcript.is_visible()
+        (self.more("Export") if is_chat else self.button("Export", self.pane)).click()
+        panel = self.page.locator("#export")
+        for choice in choices:
+            panel.get_by_label(choice).first.check()
+        path = self.download(self.button("Save", panel))
+        expect(panel).to_be_hidden()
+        return path
 
-    def bring_in(self, *contents):
+    def upload(self, button, path):
+        with self.page.expect_file_chooser() as chooser:
+            button.click()
+        chooser.value.set_files(path)
+
+    def bring_in(self, *contents, wait=True):
         """A conversation with just these words in it, the user's and the model's by turns."""
         messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(contents)]
-        self.button("Chats").click()
-        self.button("Bring in a conversation…").click()
-        self.dialog.locator("textarea").fill(json.dumps(messages))
-        self.button("Score it").click()
+        panel = self.panel("Chats")
+        self.unfold("Bring in a conversation", panel)
+        panel.get_by_label("Messages as JSON").fill(json.dumps(messages))
+        self.press("Score it") if wait else self.button("Score it").click()
         expect(self.transcript.locator(".turn")).to_have_count(len(messages))
-        self.settle()
-        if self.page.locator("#chats").is_visible():
-            self.button("Chats").click()
+        self.panel("Chats", False)

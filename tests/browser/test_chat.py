@@ -4,29 +4,32 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.client import app_process
 from tests.serving import serving, tiny_loader, wait_until
+from tests.support.programs import app_process
 from tests.support.servers import free_port
-from tests.tiny import PROSE, SMALL
+from tests.tiny import PROSE, SMALL, save_tiny
+from viz.ui.visitors import OWNER
+
+
+def last_trace(app, running):
+    conversation = running.app.library.open(OWNER, app.conversation)
+    return conversation.turn(conversation.leaf).trace
 
 
 @pytest.mark.real
 def test_a_newcomer_with_a_real_model(visit):
     with app_process("--model", SMALL, "--port", free_port()) as (_, url):
         app = visit(url)
-        app.set(Temperature=0)
-        app.page.get_by_role("button", name="capital of France").click()
-        app.settle()
-        app.hover(app.tokens.get_by_text("Paris"))
-        expect(app.rows.first).to_have_text(re.compile(r"␣Paris0\.\d{4}1\.0000"))
-        expect(app.reply).to_contain_text("ended by the model")
-        expect(app.tokens.last).to_have_attribute("data-mark", "<|im_end|>")
-        expect(app.page.locator("#model-name")).to_have_text(f"{SMALL} · float32")
+        expect(app.page.locator("#model-name")).to_contain_text(f"{SMALL} · float32", timeout=120_000)
+        app.set(temperature=0, max_tokens=30)
+        app.doing(app.page.get_by_role("button", name="largest planet").click)
+        app.hover(app.tokens.get_by_text("Jupiter").first)
+        expect(app.rows.first).to_have_text(re.compile(r"Jupiter0\.\d{4}1\.0000"))
 
 
 def test_turns_copy_continue_and_new_chat(visit):
     app = visit(permissions=["clipboard-read", "clipboard-write"])
-    app.set(Length_limit=9, System_prompt="Be brief.", Seed="1")
+    app.set(max_tokens=9, system="Be brief.", seed=1)
     app.box.fill("Two")
     app.box.press("Shift+Enter")
     expect(app.box).to_have_value("Two\n")
@@ -35,30 +38,45 @@ def test_turns_copy_continue_and_new_chat(visit):
     expect(app.box).to_have_value("")
     expect(app.transcript.locator(".system-prompt")).to_have_text("System prompt Be brief.")
     expect(app.replies).to_have_count(2)
-    summary = r"9 tokens\s+perplexity [\d.]+\s+mean step perplexity [\d.]+\s*[\d,]+ tokens/s\s*reached the length limit"
-    expect(app.reply.locator(".summary")).to_have_text(re.compile(summary))
     app.press("Continue")
     expect(app.reply).to_contain_text("18 tokens")
     app.button("Copy").click()
     assert app.page.evaluate("navigator.clipboard.readText()") == app.text()
-    app.button("New chat").click()
+    app.press("New chat")
     expect(app.tokens).to_have_count(0)
     expect(app.page.get_by_text("How sure was the model?")).to_be_visible()
     assert "Be brief" not in app.page.evaluate("JSON.stringify(localStorage)")
 
 
+def test_a_reply_has_one_quiet_line(app):
+    app.bring_in("Hi", "The harbour was quiet")
+    under = app.reply.bounding_box()["height"] - app.reply.locator(".body").bounding_box()["height"]
+    assert under < 40
+    expect(app.reply.locator(".summary")).to_contain_text(re.compile(r"least sure.*Copy\s*Retry", re.S))
+    expect(app.reply.get_by_text("Export")).to_be_hidden()
+
+
 def test_presets_move_the_sliders(app):
-    app.button("Settings").click()
-    temperature = app.page.get_by_label("number input for Temperature")
+    settings = app.panel("Settings")
+    temperature = settings.get_by_label("number input for Temperature")
     expect(temperature).to_have_value("0.7")
-    app.page.get_by_label("Greedy").check()
+    settings.get_by_label("Greedy").check()
     expect(temperature).to_have_value("0")
     temperature.fill("0.3")
-    expect(app.page.get_by_label("Greedy")).not_to_be_checked()
+    expect(settings.get_by_label("Greedy")).not_to_be_checked()
+
+
+def test_the_hint_on_stop_strings_works_as_it_reads(app, running):
+    settings = app.panel("Settings")
+    app.unfold("Reply", settings)
+    hint = re.search(r"Write (\S+) for a newline", settings.locator("#setting-stop").inner_text())[1]
+    app.set(max_tokens=2, stop=f"{hint}Q")
+    app.send()
+    assert last_trace(app, running).sampling["stop"] == ["\nQ"]
 
 
 def test_the_dropdown_works_while_a_reply_streams_and_stop_keeps_it(app):
-    app.set(Model="slow", Length_limit=2000)
+    app.set(model="slow", max_tokens=2000)
     app.send(wait=False)
     app.hover(app.tokens.filter(has_text=re.compile(r"\w")).first)
     expect(app.transcript).to_have_attribute("aria-busy", "true")
@@ -67,40 +85,95 @@ def test_the_dropdown_works_while_a_reply_streams_and_stop_keeps_it(app):
     assert app.tokens.count() > 0
 
 
-def test_closing_the_tab_stops_the_reply(app, running):
-    app.set(Model="slow", Length_limit=2000)
+def test_a_double_click_starts_the_work_once_and_does_not_stop_it(app):
+    app.set(model="slow", max_tokens=60)
+    app.box.fill("Hello")
+    app.doing(lambda: app.button("Send").dblclick(delay=60))
+    expect(app.reply).to_contain_text("60 tokens")
+    expect(app.transcript.locator(".turn")).to_have_count(2)
+    app.tab("Text")
+    app.pane.get_by_label("Text", exact=True).fill(PROSE * 20)
+    app.doing(lambda: app.button("Score").dblclick(delay=60), app.result)
+    assert "".join(app.result.locator(".tok").all_text_contents()) == PROSE * 20
+
+
+def test_branching_a_reply_that_is_still_coming_stops_it_and_keeps_both(app):
+    app.set(model="slow", max_tokens=2000)
+    app.send(wait=False)
+    app.hover(app.tokens.filter(has_text=re.compile(r"\w")).first)
+    app.set(max_tokens=3)
+    app.hover(app.tokens.filter(has_text=re.compile(r"\w")).first)
+    app.doing(app.rows.nth(1).click)
+    expect(app.fork).to_contain_text("2/2")
+    app.press("Previous branch")
+    expect(app.reply).to_contain_text("stopped early")
+
+
+def test_a_reload_half_way_stops_the_reply_and_keeps_it(app, running):
+    app.set(model="slow", max_tokens=2000)
     app.send(wait=False)
     app.tokens.first.wait_for()
-    assert running.app.jobs.running
-    app.page.close()
-    wait_until(lambda: not running.app.jobs.running, seconds=10)
+    app.reload()
+    wait_until(lambda: not running.app.running.tickets)
+    expect(app.reply).to_contain_text("stopped early")
 
 
 def test_two_visitors_never_see_each_others_tokens(visit):
     first, second = visit(), visit()
-    first.set(Model="slow", Length_limit=2000)
+    first.set(model="slow", max_tokens=2000)
     first.send("From the first", wait=False)
     first.tokens.first.wait_for()
-    second.set(Length_limit=7)
+    second.set(max_tokens=7)
     second.send("From the second")
     expect(second.transcript.locator(".turn")).to_have_count(2)
     assert max(second.page.locator(".tok").evaluate_all("all => all.map(one => +one.dataset.i)")) == 6
     expect(first.transcript).not_to_contain_text("From the second")
 
 
-def test_bad_input_loses_neither_the_chat_nor_the_typed_text(app):
-    app.set(Length_limit=5)
+def test_bad_input_gets_a_plain_message_and_loses_nothing(app):
+    app.set(max_tokens=5)
     app.send("Kept")
     for settings, message, complaint in [
-        ({}, PROSE * 40, "too long"),
-        ({"Seed": "many"}, "Typed", "seed"),
-        ({"Seed": "1", "Model": "./no/such/model"}, "Typed again", "There is no model"),
+        ({}, PROSE * 40, "This is too long"),
+        ({"seed": "<b>many"}, "Typed", "Seed must be a whole number from 0 to 9,007,199,254,740,991, not '<b>many'."),
     ]:
         app.set(**settings)
         app.send(message)
-        expect(app.notice).to_contain_text(complaint)
+        expect(app.page.locator(".toast-wrap")).to_contain_text(complaint)
         expect(app.box).to_have_value(message)
         expect(app.transcript.locator(".turn")).to_have_count(2)
+
+
+def test_a_typed_model_is_the_one_that_loads_and_replies_say_whose_they_are(visit, tmp_path, tiny_folder):
+    def load(name, progress):
+        model = tiny_loader(tiny_folder)("tiny" if name.startswith("org/") else name, progress)
+        model.name = name
+        return model
+
+    with serving(tmp_path, load, names=["org/base-Instruct"]) as running:
+        app = visit(running.url, viewport={"width": 390, "height": 800})
+        app.set(max_tokens=3)
+        app.send()
+        typed, picker = app.panel("Settings").get_by_label("Another model"), app.page.get_by_label("Model", exact=True)
+        typed.fill("./mistyped")
+        typed.press("Enter")
+        expect(app.toast).to_contain_text("There is no model")
+        app.toast.click(trial=True)  # nothing covers it
+        expect(picker).to_have_value("org/base-Instruct")
+        typed.fill("org/base")
+        typed.press("Enter")
+        expect(picker).to_have_value("org/base")
+        app.panel("Settings", False)
+        app.send()
+        expect(app.transcript.locator(".byline")).to_have_text(["org/base-Instruct", "org/base"])
+
+
+def test_continue_is_not_offered_when_the_context_is_full(visit, tmp_path):
+    with serving(tmp_path, tiny_loader(save_tiny(tmp_path / "model", max_position_embeddings=48))) as running:
+        app = visit(running.url)
+        app.send()
+        expect(app.reply).to_contain_text("filled the model's context")
+        expect(app.reply.get_by_text("Continue")).to_have_count(0)
 
 
 def test_dropped_turns_are_shown(app):
@@ -122,9 +195,13 @@ def test_the_page_opens_while_the_model_downloads(visit, tmp_path, tiny_folder):
 
     with serving(tmp_path, load) as running:
         app = visit(running.url)
-        expect(app.page.locator("#loading")).to_have_text("tiny: downloading 700 MB, 40%")
+        progress = app.page.locator("#progress .progress-level")
+        expect(progress).to_have_text(re.compile(r"tiny: downloading 700 MB.*40"))
+        expect(progress).to_be_visible()
         app.send(wait=False)
+        app.box.press_sequentially(" and more")
         downloaded.set()
-        app.settle()
         expect(app.replies).to_have_count(1)
-        expect(app.page.locator("#loading")).to_be_hidden()
+        expect(app.box).to_have_value(" and more")
+        app.settle()
+        expect(progress).to_be_hidden()

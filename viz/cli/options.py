@@ -10,12 +10,13 @@ from typer import Option
 
 import viz
 from viz.cli.messages import progress, tell
+from viz.core.model_names import DEFAULT_MODEL as DEFAULT_MODEL
+from viz.render.scales import SCALES
 
 if TYPE_CHECKING:
     from viz.backends.model import Model
     from viz.readers.text import Source
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STANDARD_INPUT = "-"
 
 ModelName = Annotated[str | None, Option("--model", help="A hub id or a folder.", show_default=DEFAULT_MODEL)]
@@ -47,9 +48,8 @@ By = Annotated[Literal["token", "word", "text"] | None, Option(help="Print a tab
 SpaceCorrection = Annotated[
     bool, Option("--space-correction", help="With --by word: count a space's probability for the word before it.")
 ]
-Scale = Annotated[
-    Literal["probability", "perplexity", "both", "rank", "surprisal"], Option(help="What a terminal's colours show.")
-]
+_SCALE_NAMES = tuple(name for name in SCALES if name != "difference")  # which only a comparison has
+Scale = Annotated[Literal[_SCALE_NAMES], Option(help="What a terminal's colours show.")]  # type: ignore[valid-type]
 SafeColours = Annotated[bool, Option("--safe-colours", help="Use the colour-blind-safe palette in a terminal.")]
 
 

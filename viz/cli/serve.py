@@ -2,17 +2,15 @@
 
 import os
 import signal
-import threading
+import socket
+import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 import viz
-from viz.cli.options import DEFAULT_MODEL, Device, Dtype, Revision, Server
-
-if TYPE_CHECKING:
-    from viz.backends.model import Model, Progress
+from viz.cli.options import DEFAULT_MODEL, Device, Dtype, ExtraBody, Revision, Server, parse_extra_body
 
 
 def serve(
@@ -20,8 +18,12 @@ def serve(
         list[str] | None, Option(help="A hub id or a folder. Repeat it to offer several.", show_default=DEFAULT_MODEL)
     ] = None,
     server: Server = None,
-    host: Annotated[str, Option(help="The address to listen on. Any but loopback turns --shared on.")] = "127.0.0.1",
-    port: Annotated[int | None, Option(min=1, max=65535, show_default="the first free one from 7860")] = None,
+    host: Annotated[
+        str, Option(envvar="GRADIO_SERVER_NAME", help="The address to listen on. Any but loopback turns --shared on.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=1, max=65535, envvar="GRADIO_SERVER_PORT", show_default="the first free one from 7860")
+    ] = None,
     shared: Annotated[
         bool, Option("--shared", help="Give each visitor their own conversations, and only the named models.")
     ] = False,
@@ -33,34 +35,42 @@ def serve(
     device: Device = "auto",
     dtype: Dtype = "auto",
     revision: Revision = None,
+    extra_body: ExtraBody = None,
 ) -> None:
     """Start the web app."""
-    names = model or _default_names(server)
     logins = [(name, password) for name, _, password in (login.partition(":") for login in auth or ())]
     if not all(name and password for name, password in logins):
         raise viz.InputError("--auth takes NAME:PASSWORD.")
-
-    def load(name: str, progress: "Progress") -> "Model":
-        pinned = revision if name == names[0] else None
-        return viz.load(name, server=server, device=device, dtype=dtype, revision=pinned, progress=progress)
-
-    from viz.ui.server import start
-
-    running = start(
-        names, load, host=host, port=port, share=share, shared=shared, logins=logins, is_remote=bool(server)
+    _check_address(host, port or 0)
+    options = {"device": device, "dtype": dtype, "extra_body": parse_extra_body(extra_body)}
+    demo = viz.build_app(model, shared=shared or None, server=server, revision=revision, **options)
+    os.environ.pop("GRADIO_DEBUG", None)  # it makes Gradio keep this thread, which has replies to save at the end
+    _, url, public_url = demo.launch(
+        server_name=f"[{host}]" if ":" in host else host,
+        server_port=port,
+        share=share,
+        auth=logins or None,
+        quiet=True,
+        prevent_thread_lock=True,
     )
-    print(f"Tokenhue is running at {' and '.join(filter(None, [running.url, running.public_url]))}", flush=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # each system has only some of these
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        threading.Event().wait()
-    running.app.jobs.stop_all()
-    running.app.library.flush()
-    os._exit(0)  # an orderly exit aborts if another thread is still loading a model
+        print(f"Tokenhue is running at {' and '.join(filter(None, [url, public_url]))}", flush=True)
+        while True:
+            time.sleep(3600)  # on Windows, Ctrl+C can end a sleep but not a wait for an event
+    try:
+        demo.services.close()
+    finally:
+        os._exit(0)  # an orderly exit aborts if another thread is still loading a model
 
 
-def _default_names(server: str | None) -> list[str]:
-    if server is None:
-        return [DEFAULT_MODEL]
-    from viz.backends.remote.discovery import model_names
-
-    return model_names(server)
+def _check_address(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+        raise viz.InputError(
+            f"Can't listen on {host}, port {port}: {reason.lower()}. Try another --port or --host."
+        ) from None

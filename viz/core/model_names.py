@@ -1,7 +1,9 @@
-"""A model's name as it may leave this computer."""
+"""Models' names: the default, and the form in which one may leave this computer."""
 
 import re
 from pathlib import PureWindowsPath
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _PLACE = re.compile(r"[/\\~]|\.\.[/\\]|[A-Za-z]:[/\\]")
 

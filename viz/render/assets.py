@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
+from viz.core.model_names import public_name
 from viz.core.trace import SAVED_RESPONSE
 from viz.render import formats
 
@@ -30,6 +31,7 @@ _environment.filters.update(
         for name in ("cell", "label", "markdown_safe", "number", "percent", "sampled", "share")
     }
 )
+_environment.filters["public_name"] = public_name
 _environment.globals.update(
     FINISHES=formats.FINISHES, PROBABILITIES=formats.PROBABILITIES, STAGES=formats.STAGES, SAVED_RESPONSE=SAVED_RESPONSE
 )
@@ -46,3 +48,7 @@ def bundle(paths: Iterable[Path]) -> Markup:
 
 def render(template: str, **values: Any) -> Markup:
     return Markup(_environment.get_template(template).render(values))
+
+
+def macros(template: str) -> Any:
+    return _environment.get_template(template).module

@@ -24,6 +24,7 @@ _TABLES = {
     "special": ("Special tokens", ["max_prob"]),
     "unreachable": ("Unreachable tokens", ["reencoded"]),
 }
+TABLE_TITLES = [title for title, _ in _TABLES.values()]
 
 
 class Line(NamedTuple):
@@ -42,10 +43,10 @@ class Section:
 def verdict(token: AuditedToken) -> str:
     if token.max_prob is None:
         return ""
-    return "≥" * token.max_prob_is_lower_bound + formats.probability(math.log(max(token.max_prob, 1e-300)))
+    return ("≥" if token.max_prob_is_lower_bound else "") + formats.probability(math.log(max(token.max_prob, 1e-300)))
 
 
-def _sections(report: Report) -> Iterator[Section]:
+def sections(report: Report) -> Iterator[Section]:
     def spelled(ids: list[int] | None) -> str:
         return "  ".join(
             f"{other}: {formats.visible(report.tokens[other].bytes)}" for other in ids or () if other in report.tokens
@@ -66,7 +67,7 @@ def _sections(report: Report) -> Iterator[Section]:
         title, names = _TABLES[kind][0], ["id", "token", "indicator", *_TABLES[kind][1]]
         caption = (
             f"{len(listing.tokens):,} of {listing.out_of:,} are at or under the {listing.threshold_name} threshold "
-            f"of {listing.threshold:.6g}{', or verified' * ('max_prob' in names)}."
+            f"of {listing.threshold:.6g}{', or verified' if 'max_prob' in names else ''}."
         )
         lines = [Line(token, [str(cells[name](token)) for name in names]) for token in listing.tokens]
         yield Section(title, caption if listing.out_of else "This vocabulary has none.", names, lines)
@@ -118,12 +119,12 @@ def _facts(summary: dict[str, Any]) -> dict[str, str]:
 
 def _view(report: Report, is_running: bool = False) -> dict[str, Any]:
     summary = report.summary
-    parts = {"headline": _headline(summary, is_running), "facts": _facts(summary), "sections": list(_sections(report))}
+    parts = {"headline": _headline(summary, is_running), "facts": _facts(summary), "sections": list(sections(report))}
     return parts | {"report": report, "open_rows": OPEN_ROWS}
 
 
-def content(report: Report, *, in_app: bool = False, is_running: bool = False) -> Markup:
-    return render("audit.html", **_view(report, is_running), plots=plots(report), in_app=in_app)
+def content(report: Report, *, with_tables: bool = True, is_running: bool = False) -> Markup:
+    return render("audit.html", **_view(report, is_running), plots=plots(report), with_tables=with_tables)
 
 
 def to_html(report: Report) -> str:

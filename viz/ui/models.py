@@ -1,15 +1,14 @@
 """The models that the app has loaded, which all visitors share."""
 
-import ctypes
-import gc
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
+from viz.backends.memory import free_dropped_models
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError, ModelError, TokenhueError, TooLargeError
+from viz.core.trace import Trace
 
 logger = logging.getLogger(__name__)
 
@@ -30,9 +29,10 @@ class Slot:
 
 
 class Models:
-    def __init__(self, names: Sequence[str], loader: Loader, *, only_named: bool) -> None:
+    def __init__(self, names: Sequence[str], loader: Loader, suggested: Sequence[str] = ()) -> None:
         self.names = list(names)
-        self.only_named = only_named
+        self._suggested = suggested
+        self._keeps_all = False
         self._loader = loader
         self._slots: dict[str, Slot] = {}  # least recently used first
         self._lock = threading.Lock()
@@ -42,9 +42,19 @@ class Models:
         slot = self._slots.get(name)
         return slot.model if slot else None
 
-    def request(self, name: str) -> Slot:
-        """Start loading, unless that has been done."""
-        if self.only_named and name not in self.names:
+    def name_for(self, trace: Trace) -> str:
+        """An export holds only the last part of a folder's path, so a loaded model may have another name."""
+        slots = list(self._slots.values())
+        return next((slot.name for slot in slots if slot.model and slot.model.produced(trace)), trace.model)
+
+    def offered(self, *, is_shared: bool) -> list[str]:
+        loaded = [name for name, slot in list(self._slots.items()) if slot.model]
+        return self.names if is_shared else list(dict.fromkeys([*self.names, *self._suggested, *loaded]))
+
+    def request(self, name: str, *, is_shared: bool = False) -> Slot:
+        """Start loading, unless that has been done. A shared app has only the named models, and keeps them all."""
+        self._keeps_all |= is_shared
+        if is_shared and name not in self.names:
             raise InputError(f"This server doesn't offer “{name}”. It has: {', '.join(self.names)}.")
         with self._lock:
             slot = self._slots.pop(name, None)
@@ -76,8 +86,8 @@ class Models:
             slot.settled.set()
 
     def _unload(self, keep: int, spare: Slot | None = None) -> bool:
-        """A reply in progress keeps its model alive until it ends. Models that the operator named all stay."""
-        if self.only_named and keep:
+        """A reply in progress keeps its model alive until it ends."""
+        if self._keeps_all and keep:
             return False
         with self._lock:
             others = [name for name, slot in self._slots.items() if slot.model and slot is not spare]
@@ -85,7 +95,5 @@ class Models:
             for name in unwanted:
                 del self._slots[name]
         if unwanted:
-            gc.collect()
-            with suppress(OSError):  # glibc would keep the freed weights' memory, scattered among its threads' heaps
-                ctypes.CDLL("libc.so.6").malloc_trim(0)
+            free_dropped_models()
         return bool(unwanted)

@@ -1,0 +1,97 @@
+"""What `gradio_client` can call. The page's logins and limits apply."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gradio as gr
+from gradio.events import api
+
+from viz.analysis.comparing import Comparing
+from viz.backends.model import Model
+from viz.core.errors import InputError
+from viz.core.prompt import Prompt
+from viz.core.settings import Settings
+from viz.readers.text import check_size
+from viz.ui import limits
+from viz.ui.job import Job, errors_as_messages, visitor_ticket
+from viz.ui.services import Services
+
+Json = dict[str, Any]
+_UPDATES_A_DOUBLING = 16  # each holds the whole trace, so they thin out as it grows
+
+
+def add_endpoints(services: Services) -> None:
+    @contextmanager
+    def job_for(request: gr.Request) -> Iterator[Job]:
+        ticket = visitor_ticket(request)
+        with errors_as_messages(), services.running.holding(ticket):
+            yield Job(services, ticket)
+
+    def named(job: Job, name: str | None) -> Model:
+        return job.model(limits.check_length(name or services.models.names[0], "The model's name", 500))
+
+    def generate(
+        request: gr.Request, prompt: str | list[Any], settings: Json | None = None, model: str | None = None
+    ) -> Iterator[Json]:
+        """Continue a string, or answer a list of messages. Streams the trace so far."""
+        with job_for(request) as job:
+            if not isinstance(settings, dict | None):
+                raise InputError("The settings must be a dict of generate's options.")
+            options = dict(settings or {})
+            prefix = options.pop("prefix", None) or ()
+            limits.check_settings(Settings.checked(options))
+            generation = named(job, model).start(
+                _checked(prompt), prefix=[prefix] if isinstance(prefix, str) else prefix, **options
+            )
+            reply, sent = generation.replies[0], 0
+            for _ in job.finish(generation, lambda: None):
+                if len(reply.tokens) > sent + sent // _UPDATES_A_DOUBLING:
+                    sent = len(reply.tokens)
+                    yield reply.trace.to_dict()
+            yield reply.trace.to_dict()
+
+    def score(request: gr.Request, text: str, context: str | list[Any] | None = None, model: str | None = None) -> Json:
+        """How likely was each token of the text? The context is a string or a list of messages, and isn't scored."""
+        with job_for(request) as job:
+            scoring = named(job, model).start_scoring([_text(text)], _checked(context) if context else None)
+            job.complete(limits.within_limits(scoring.work, scoring))
+            return scoring.traces[0].to_dict()
+
+    def compare(
+        request: gr.Request,
+        text: str,
+        context: str | list[Any] | None = None,
+        context_b: str | list[Any] | None = None,
+        model: str | None = None,
+        model_b: str | None = None,
+    ) -> Json:
+        """One text under two models, or after two contexts."""
+        with job_for(request) as job:
+            a = named(job, model)
+            b = named(job, model_b) if model_b and model_b != a.name else a
+            if b is not a and context_b is None:
+                context_b = context
+            contexts = [_checked(one) if one else None for one in (context, context_b)]
+            comparing = Comparing(_text(text), (a, b), contexts, False, Settings().alternatives)
+            job.complete(limits.within_limits(comparing.work, *comparing.sides))
+            return comparing.result.to_dict()
+
+    for endpoint in (generate, score, compare):
+        api(endpoint, concurrency_limit=None)
+
+
+def _text(text: object) -> str:
+    checked = limits.check_length(text, "The text", limits.MAX_TEXT_BYTES)
+    check_size(len(checked.encode(errors="replace")), "The text", limits.MAX_TEXT_BYTES)
+    return checked
+
+
+def _checked(prompt: Any) -> Prompt:
+    if not isinstance(prompt, list):
+        return limits.check_length(prompt, "The prompt")
+    if any(isinstance(message, dict) for message in prompt) and len(prompt) > limits.MAX_IMPORTED_MESSAGES:
+        raise InputError(f"A prompt has at most {limits.MAX_IMPORTED_MESSAGES:,} messages.")
+    for message in prompt:
+        limits.check_length(str(message.get("content") or "") if isinstance(message, dict) else "", "A message")
+    return prompt

@@ -1,0 +1,28 @@
+"""The sidebars, which all tabs share."""
+
+import gradio as gr
+
+from viz.ui.page import Page, script
+from viz.ui.panels.chats import ChatsPanel, connect_opening
+from viz.ui.panels.export import ExportPanel
+from viz.ui.panels.inspector import InspectorPanel
+from viz.ui.panels.settings import SettingsPanel
+
+
+class Panels:
+    def __init__(self, page: Page, new_chat: gr.Button) -> None:
+        self._page, self.new_chat = page, new_chat
+        self.chats = ChatsPanel(page)
+        connect_opening(page, self.chats.saved_file)
+        self.settings = SettingsPanel(page)
+        self.inspector = InspectorPanel(page, self.settings)
+        self.export = ExportPanel(page)
+
+    def connect(self) -> None:
+        """Once the tabs are there."""
+        self.settings.connect()
+        sidebars = [panel.sidebar for panel in (self.chats, self.settings, self.inspector, self.export)]
+        names = [sidebar.elem_id for sidebar in sidebars]
+        self._page.status.action("show_panels")(None, None, sidebars, js=script("panelUpdates", names))
+        for sidebar in sidebars:
+            sidebar.collapse(None, js=script("closePanel", sidebar.elem_id))

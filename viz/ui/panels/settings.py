@@ -1,0 +1,151 @@
+"""Settings: the model, the system prompt and the sampler."""
+
+from typing import Any
+
+import gradio as gr
+from gradio.components import Component
+
+from viz.backends.model import ABILITIES, MAX_REPLIES, Model
+from viz.core.errors import InputError
+from viz.core.settings import SETTINGS, Settings
+from viz.core.trace import Trace
+from viz.render.assets import render
+from viz.ui import limits
+from viz.ui.job import Job
+from viz.ui.page import Page, sidebar
+from viz.ui.panels import controls
+from viz.ui.patches import everything
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "Greedy": {"temperature": 0},
+    "Balanced": {"temperature": 0.7, "top_p": 0.9},
+    "Creative": {"temperature": 1.2, "min_p": 0.05},
+    "Untouched": {},
+}
+_AT_FIRST = PRESETS["Balanced"] | {"max_tokens": 512}
+_MAX_NAME = 500
+
+
+class SettingsPanel:
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self.controls: dict[str, Component] = {}
+        self.pickers: list[gr.Dropdown] = []  # other tabs' lists of models
+        names = page.services.models.names
+        with sidebar("settings", 380) as self.sidebar:
+            self.model = page.remember(gr.Dropdown(names, label="Model", filterable=False, elem_id="model"))
+            self._typed_model = gr.Textbox(
+                label="Another model",
+                placeholder="A hub id, folder or GGUF file, then Enter",
+                show_label=False,
+                max_lines=1,
+                visible=False,
+                elem_id="typed-model",
+            )
+            self._loaded_model = page.remember(gr.Textbox(names[0], visible=False, elem_id="loaded-model"))
+            self.system = gr.Textbox(label="System prompt", lines=2, max_lines=8, elem_id="system")
+            self._preset = gr.Radio(list(PRESETS), value="Balanced", label="Sampling", elem_id="preset")
+            for group, settings in controls.by_group(SETTINGS.values()).items():
+                with gr.Accordion(group, open=False) if group else gr.Column() as fold:
+                    for setting in settings:
+                        value = _AT_FIRST.get(setting.name, setting.default)
+                        one = controls.control(setting, "setting", value, with_help=bool(group))
+                        self.controls[setting.name] = page.remember(one)
+                        page.needs([setting.name], one)
+                    if not group:
+                        self.count = gr.Slider(
+                            1, MAX_REPLIES, 1, step=1, buttons=[], label="Replies at once", elem_id="count"
+                        )
+                    if SETTINGS["seed"] in settings:
+                        self._same_seed = gr.Checkbox(
+                            label="Retries, edits and branches reuse the reply's seed", elem_id="same-seed"
+                        )
+                page.needs([setting.name for setting in settings], fold)
+        for one in (self.count, self._same_seed, self._preset):
+            page.remember(one)
+        self.inputs = [self.model, self.system, self.count, self._same_seed, *self.controls.values()]
+
+    def connect(self) -> None:
+        page = self._page
+        self._shaping = {name: one for name, one in self.controls.items() if SETTINGS[name].shapes_distribution}
+        shaping = list(self._shaping.values())
+        page.on(self._preset.input, self._apply_preset, [self._preset], shaping)
+        moved = [controls.edited(one) for one in shaping]
+        page.on(moved, self._name_preset, shaping, [self._preset], only_latest=True)
+
+        inputs = [self.model, self._typed_model, self._loaded_model]
+        outputs = [*inputs, *self.pickers, *(block for _, block in page.needing)]
+        page.on(self._typed_model.submit, self._type_model, inputs, outputs, view=page.status)
+        page.on(self.model.input, self._choose_model, inputs, outputs, view=page.status)
+        page.on(page.loaded, self._start, inputs, outputs, view=page.status)
+
+    def chosen_model(self, job: Job) -> Model:
+        return job.model(job.text(self.model, _MAX_NAME))
+
+    def options(self, job: Job, model: Model, earlier: Trace | None = None) -> dict[str, Any]:
+        """What the form shows, which is only what the model has."""
+        shown = {name: one for name, one in self.controls.items() if name in model.supports}
+        options = controls.read(shown, job.inputs)
+        limits.check_settings(Settings.checked(options))
+        if job.inputs[self._same_seed] and earlier and "seed" in earlier.sampling:
+            options["seed"] = earlier.sampling["seed"]
+        return options
+
+    def replies(self, job: Job) -> int:
+        return job.whole_number(self.count, 1, MAX_REPLIES)
+
+    def value(self, job: Job, name: str) -> Any:
+        return controls.read({name: self.controls[name]}, job.inputs)[name]
+
+    def _preset_values(self, preset: str) -> dict[Component, Any]:
+        values = {name: PRESETS[preset].get(name, SETTINGS[name].default) for name in self._shaping}
+        return {self._shaping[name]: controls.shown_value(name, value) for name, value in values.items()}
+
+    def _apply_preset(self, job: Job) -> None:
+        if job.inputs[self._preset] in PRESETS:
+            job.outputs.update(self._preset_values(job.inputs[self._preset]).items())
+
+    def _name_preset(self, job: Job) -> None:
+        job.outputs[self._preset] = next((name for name in PRESETS if self._preset_values(name) == job.inputs), None)
+
+    def _start(self, job: Job) -> None:
+        self._show_model(job, None)
+        remembered = job.text(self.model, _MAX_NAME)
+        is_offered = job.ticket.visitor.is_owner or remembered in job.services.models.names
+        self._switch_model(job, remembered if is_offered else job.services.models.names[0])
+
+    def _choose_model(self, job: Job) -> None:
+        self._switch_model(job, job.text(self.model, _MAX_NAME))
+
+    def _type_model(self, job: Job) -> None:
+        if not (name := job.text(self._typed_model, _MAX_NAME).strip()):
+            raise InputError("Type a model's hub id, or the path of its folder.")
+        self._switch_model(job, name)
+        job.outputs[self._typed_model] = gr.update(value="", visible=True)
+
+    def _switch_model(self, job: Job, name: str) -> None:
+        """The list names a model only once it has loaded, and goes back to the last one if it fails."""
+        self._offer_models(job, job.text(self._loaded_model))
+        model = job.model(name)
+        self._offer_models(job, name)
+        job.outputs[self._loaded_model] = name
+        for abilities, block in self._page.needing:
+            job.outputs[block] = gr.update(visible=not model.supports.isdisjoint(abilities))
+        if name != job.inputs[self._loaded_model]:  # its ids would be other tokens now
+            bias = self.controls["logit_bias"]
+            job.outputs[bias] = gr.update(value="", visible="logit_bias" in model.supports)
+        self._show_model(job, model)
+        if model.device_note:
+            job.warn(model.device_note)
+        job.announce(unsupported={ability: model.why_not(ability) for ability in ABILITIES.keys() - model.supports})
+
+    def _offer_models(self, job: Job, chosen: str) -> None:
+        is_owner = job.ticket.visitor.is_owner
+        names = list(dict.fromkeys([*job.services.models.offered(is_shared=not is_owner), chosen]))
+        job.outputs[self.model] = gr.update(choices=names, value=chosen)
+        job.outputs[self._typed_model] = gr.update(visible=is_owner)
+        for picker in self.pickers:
+            job.outputs[picker] = gr.update(choices=[picker.choices[0], *names])
+
+    def _show_model(self, job: Job, model: Model | None) -> None:
+        job.draw(everything(render("app/status.html", model=model, login=job.ticket.visitor.login)))

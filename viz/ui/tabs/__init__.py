@@ -1,0 +1,1 @@
+"""The app's tabs: each has its layout beside its handlers."""
