@@ -48,7 +48,10 @@ def vllm(model, max_model_len=2048):
 
     def tokenize(body):
         if "messages" in body:
-            return tokenizer.apply_chat_template(body["messages"], add_generation_prompt=True, return_dict=False)
+            options = {"tools": body.get("tools"), **body.get("chat_template_kwargs", {})}
+            return tokenizer.apply_chat_template(
+                body["messages"], add_generation_prompt=True, return_dict=False, **options
+            )
         return tokenizer.encode(body["prompt"], add_special_tokens=body["add_special_tokens"])
 
     def score(body):

@@ -21,11 +21,11 @@ def whole(tokens, markdown=True):
     return parsed(str(body(Spans(tokens), markdown=markdown)))
 
 
-def stream(tokens, markdown=True, step=1):
+def stream(tokens, markdown=True, step=1, metadata=None):
     """After each update: the tokens so far, what a browser would hold, and the update."""
     live, root = LiveBody(Spans(), markdown=markdown), parsed("")
     for count in range(step, len(tokens) + step, step):
-        update = live.update(tokens[:count])
+        update = live.update(tokens[:count], metadata)
         if update["clear"]:
             root.clear()
         for edit in update["edits"]:

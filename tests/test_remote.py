@@ -57,7 +57,7 @@ def test_a_split_character_and_reasoning():
         delta("", entry(first, HALF)),
         delta("🦩\u2028", entry(second, QUARTER), entry("\u2028", HALF)),
     )
-    assert trace.text == "<think>Hm</think>🦩\u2028"
+    assert (trace.text, trace.reasoning) == ("Hm🦩\u2028", "Hm")
     scored = [(token.bytes, token.probability) for token in trace.tokens if token.logprob]
     assert scored == [(b"Hm", 0.5), (first, 0.5), (second, 0.25), ("\u2028".encode(), 0.5)]
 

@@ -39,6 +39,10 @@ class Parts:
     def reasoning(self, text: str) -> str:
         return text[self.reasoning_start : self.reasoning_end].strip()
 
+    def is_unmarked(self, length: int) -> bool:
+        """Whether the answer runs straight on from the reasoning, as it does when a server keeps the marks."""
+        return 0 < self.reasoning_end == self.answer_start < length
+
     def answer(self, text: str) -> str:
         return text if self == Parts() else text[self.answer_start : self.calls_start].strip()
 

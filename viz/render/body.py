@@ -6,13 +6,15 @@ from typing import TypedDict
 from markupsafe import Markup
 
 from viz.core.parts import REASONING_MARKS, Parts, find_parts
-from viz.core.trace import Token, summarise
+from viz.core.trace import Token, Trace, summarise
 from viz.render.assets import render
 from viz.render.elements import Edit, Element, Node, edits, to_html
 from viz.render.markdown import Container, Line, State, markdown_lines
 from viz.render.spans import Record, Spans
 
 _LONGEST_CLOSING_MARK = max(map(len, REASONING_MARKS.values()))
+_OPENING_CHARACTERS = 64  # within which reasoning opens, if it does
+_LIVE_THINKING = Container("div", ' class="thinking live"', 0)
 # Long text is cut into parts, so that the browser can skip those out of sight: after a line, or else before a word.
 _PART_TOKENS, _LONG_LINE_TOKENS = 400, 3000
 
@@ -39,16 +41,25 @@ def revision(spans: Spans, keep: int) -> Revision:
 
 
 def body(spans: Spans, *, markdown: bool, parts: Parts | None = None) -> Markup:
-    """`parts` are the trace's; without them, the text's own marks tell where its reasoning ends."""
-    start = _thinking_end(spans, parts or find_parts(spans.text_from(0))) if markdown else 0
-    thinking = [_thinking(spans, start)] if start else []
-    return Markup(to_html([*thinking, *_tree(_lines(spans, State(start), markdown=markdown))]))
+    """`parts` are the trace's; without them, the text's own marks tell."""
+    parts = parts or find_parts(spans.text_from(0))
+    if not (markdown or spans.folds or parts.is_unmarked(spans.length)):
+        parts = Parts()
+    start = _thinking_end(spans, parts)
+    nodes: list[Node] = [_thinking(spans, start)] if start else []
+    if parts.calls_start is None or not start <= parts.calls_start < spans.length:
+        return Markup(to_html(nodes + _tree(_lines(spans, State(start), markdown=markdown))))
+    if parts.calls_start > start:
+        nodes += _tree(_lines(spans, State(start), parts.calls_start, markdown=markdown))
+    calls = _tree(_raw_parts(spans, parts.calls_start, spans.length))
+    return Markup(to_html([*nodes, Element("div", ' class="calls" role="group" aria-label="Tool calls"', calls)]))
 
 
-def _lines(spans: Spans, state: State, *, markdown: bool) -> Iterator[Line]:
+def _lines(spans: Spans, state: State, end: int | None = None, *, markdown: bool) -> Iterator[Line]:
+    end = spans.length if end is None else end
     if markdown and spans.length:
-        return markdown_lines(spans, state)
-    return _raw_parts(spans, state.offset, spans.length)
+        return markdown_lines(spans, state, end)
+    return _raw_parts(spans, state.offset, end)
 
 
 def _raw_parts(spans: Spans, start: int, end: int) -> Iterator[Line]:
@@ -62,7 +73,7 @@ def _raw_parts(spans: Spans, start: int, end: int) -> Iterator[Line]:
             yield part(start, spans.starts[index])
             start = spans.starts[index]
             first = spans.index_at(start)
-    if spans.tokens:
+    if spans.tokens and (start < end or not spans.length):
         yield part(start, end)
 
 
@@ -108,22 +119,27 @@ class LiveBody:
         self._settled = State()  # before the lines that can still change
         self._drawn: list[Node] = []  # those lines, as the browser has them
         self._may_be_thinking = markdown
-        self._has_closing_mark = False
+        self._is_thinking = self._has_closing_mark = False
 
-    def update(self, tokens: Sequence[Token]) -> Update | None:
-        """`tokens` is the whole passage so far."""
+    def update(self, tokens: Sequence[Token], metadata: Trace | None = None) -> Update | None:
+        """`tokens` is the whole passage so far. `metadata` has what a server has told of its parts since."""
         spans, sent = self._spans, len(self._spans.tokens)
         if len(tokens) == sent:
             return None
         spans.extend(tokens[sent:])
-        thinking = self._finished_thinking(sent)
-        if thinking:
-            self._settled, self._drawn = State(thinking), []
-        lines = list(_lines(spans, self._settled, markdown=self._markdown))
+        if metadata:
+            spans.starts_in_reasoning = metadata.starts_in_reasoning
+        has_begun = self._has_begun_thinking(sent)
+        thinking = self._finished_thinking(sent, metadata.known_parts if metadata else None)
+        if has_begun or thinking:
+            self._settled, self._drawn, self._is_thinking = State(thinking), [], not thinking
+        lines = list(_lines(spans, self._settled, markdown=self._markdown and not self._is_thinking))
+        if self._is_thinking:
+            lines = [Line(line.element, State(line.after.offset, (_LIVE_THINKING,))) for line in lines]
         tree = _tree(lines, self._settled.containers)
         changes = list(edits(self._drawn, [_thinking(spans, thinking), *tree] if thinking else tree))
         self._settle(lines)
-        return {"records": spans.records(sent), "clear": bool(thinking), "edits": changes}
+        return {"records": spans.records(sent), "clear": has_begun or bool(thinking), "edits": changes}
 
     def _settle(self, lines: list[Line]) -> None:
         """The last line may grow, and so make a table's header of the one before it, or unmake it."""
@@ -132,16 +148,22 @@ class LiveBody:
             self._settled = lines[-open_count - 1].after
         self._drawn = _tree(lines[-open_count:], self._settled.containers)
 
-    def _finished_thinking(self, sent: int) -> int:
-        """Where the thinking ends, once: when the answer has begun. Until then it streams like any text."""
+    def _has_begun_thinking(self, sent: int) -> bool:
+        spans = self._spans
+        if self._is_thinking or not self._may_be_thinking or spans.starts[sent] > _OPENING_CHARACTERS:
+            return False
+        return bool(find_parts(spans.text_from(0), spans.starts_in_reasoning).reasoning_end)
+
+    def _finished_thinking(self, sent: int, known: Parts | None) -> int:
+        """Where the thinking ends, once: when the answer has begun."""
         if not self._may_be_thinking:
             return 0
         spans = self._spans
         recent = spans.text_from(max(spans.starts[sent] - _LONGEST_CLOSING_MARK, 0))
         self._has_closing_mark |= any(mark in recent for mark in REASONING_MARKS.values())
-        if not self._has_closing_mark or not spans.text_from(spans.starts[sent]).strip():
+        if not (known or self._has_closing_mark) or not spans.text_from(spans.starts[sent]).strip():
             return 0
-        parts = find_parts(spans.text_from(0), spans.starts_in_reasoning)
+        parts = known or find_parts(spans.text_from(0), spans.starts_in_reasoning)
         end = _thinking_end(spans, parts)
         self._has_closing_mark = parts.reasoning_end < spans.length  # or it was another family's mark
         self._may_be_thinking = end == spans.length

@@ -56,8 +56,8 @@ class Line(NamedTuple):
     may_be_header: bool = False
 
 
-def markdown_lines(spans: Spans, state: State) -> Iterator[Line]:
-    texts = _LINE.findall(spans.text_from(state.offset))
+def markdown_lines(spans: Spans, state: State, end: int) -> Iterator[Line]:
+    texts = _LINE.findall(spans.text_from(state.offset)[: end - state.offset])
     for text, following in pairwise([*texts, ""]):
         line = _line(Inline(spans, text, state.offset), following, state)
         state = line.after

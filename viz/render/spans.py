@@ -52,6 +52,7 @@ class Spans:
         self.starts = [0]  # where each token's text starts, and where the last one's ends
         self.parting: int | None = None
         self.starts_in_reasoning: bool | None = None
+        self.folds = False  # whether its reasoning is folded away even without Markdown
         self._remarks = remarks or {}
         self._elements: list[Node] = []  # of whole tokens, made when first needed
         self.extend(tokens)

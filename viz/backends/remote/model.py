@@ -156,7 +156,7 @@ class RemoteModel(Model):
                     if replies[place].finish:
                         exchange.cancel(place)
                 yield
-        if any(len(assembly.reply) > len(request.prefix) and not assembly.has_entries for assembly in assemblies):
+        if any(assembly.has_text and not assembly.has_entries for assembly in assemblies):
             raise ModelError(
                 "The server sent text but no log-probabilities, so there is nothing to colour. "
                 "Choose a model or a server that returns them. Ollama does from 0.12.11, except for cloud models; "

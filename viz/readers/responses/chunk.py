@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from viz.core.trace import Finish
+from viz.readers.responses.calls import CallPiece
 from viz.readers.responses.entries import Entry
 
 _TOOL_CALL_REASONS = ("tool_calls", "function_call", "tool_use")
@@ -32,13 +33,14 @@ class Chunk:
     reasoning: str = ""
     text: str = ""
     entries: list[Entry] = field(default_factory=list)
+    calls: list[CallPiece] = field(default_factory=list)
     ending: Ending | None = None
     produced: int | None = None  # how many tokens the server has made so far, if it says
     is_recap: bool = False  # it repeats all that was streamed before it
 
     @property
     def is_empty(self) -> bool:
-        return not (self.text or self.reasoning or self.entries)
+        return not (self.text or self.reasoning or self.calls or self.entries)
 
 
 def ending_for(reason: str | None, error: str | None = None) -> Ending | None:

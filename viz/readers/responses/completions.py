@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
-from viz.readers.responses.chunk import UNEXPLAINED, Chunk, ending_for, error_in
+from viz.readers.responses.calls import CallPiece
+from viz.readers.responses.chunk import UNEXPLAINED, Chunk, Ending, ending_for, error_in
 from viz.readers.responses.entries import Entry, LegacyEntries, entries_by_text
 
 
@@ -24,10 +25,20 @@ def _joined(content: object) -> object:
 class Words(BaseModel):
     content: Annotated[str | None, BeforeValidator(_joined)] = None
     refusal: str | None = None
-    reasoning: str | None = Field(
-        default=None, validation_alias=AliasChoices("reasoning_content", "reasoning", "thinking")
-    )
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    thinking: str | None = None
+    tool_calls: list[CallPiece] | None = None
     token_id: int | None = None
+
+    def chunk(self, entries: list[Entry], ending: Ending | None) -> Chunk:
+        return Chunk(
+            reasoning=self.reasoning_content or self.reasoning or self.thinking or "",
+            text=self.content or self.refusal or "",
+            calls=self.tool_calls or [],
+            entries=entries,
+            ending=ending,
+        )
 
 
 class _ChatEntries(BaseModel):
@@ -64,20 +75,21 @@ class _Choice(_Logprobs):
     error: Any = None
 
     def chunk(self) -> Chunk:
-        words, entries = self.delta or self.message or Words(), self.entries()
-        text = words.content or words.refusal or self.text or ""
-        if isinstance(self.logprobs, float):  # Together streams a token at a time, with just its number
-            token, top = text or words.reasoning, self.top_logprobs and entries_by_text(self.top_logprobs)
-            entries = [Entry(id=words.token_id, token=token, logprob=self.logprobs, top_logprobs=top or None)]
-            entries[0].is_bare = not top
-        if self.token_ids and len(self.token_ids) == len(entries):
-            for entry, token_id in zip(entries, self.token_ids, strict=True):
-                entry.id = token_id
         reason = "stop_sequence" if isinstance(self.stop_reason, str) else self.finish_reason
         ending = ending_for(reason, error_in({"error": self.error}))
         if self.message and not self.delta:
             ending = ending or UNEXPLAINED
-        return Chunk(choice=self.index, reasoning=words.reasoning or "", text=text, entries=entries, ending=ending)
+        words = self.delta or self.message or Words()
+        chunk = words.chunk(self.entries(), ending)
+        chunk.choice, chunk.text = self.index, chunk.text or self.text or ""
+        if isinstance(self.logprobs, float):  # Together streams a token at a time, with just its number
+            token, top = chunk.text or chunk.reasoning, self.top_logprobs and entries_by_text(self.top_logprobs)
+            chunk.entries = [Entry(id=words.token_id, token=token, logprob=self.logprobs, top_logprobs=top or None)]
+            chunk.entries[0].is_bare = not top
+        if self.token_ids and len(self.token_ids) == len(chunk.entries):
+            for entry, token_id in zip(chunk.entries, self.token_ids, strict=True):
+                entry.id = token_id
+        return chunk
 
 
 class Completion(BaseModel):

@@ -6,12 +6,13 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from pydantic.alias_generators import to_camel
 
+from viz.readers.responses.calls import CallPiece
 from viz.readers.responses.chunk import UNEXPLAINED, Chunk, Ending, ending_for, error_in
 from viz.readers.responses.completions import TextPart, Words
 from viz.readers.responses.entries import Entry
 
 
-class _OutputItem(BaseModel):
+class _OutputItem(CallPiece):
     type: str = "message"
     content: list[TextPart] | None = None
 
@@ -28,7 +29,10 @@ class Response(BaseModel):
         parts = [part for item in self.output if item.type == "message" for part in item.content or ()]
         entries = [entry for part in parts for entry in part.logprobs or ()]
         ending = ending_for(self.reason or self.status, error_in({"error": self.error})) or UNEXPLAINED
-        return [Chunk(text="".join(part.text or "" for part in parts), entries=entries, ending=ending, is_recap=True)]
+        thoughts = [part for item in self.output if item.type == "reasoning" for part in item.content or ()]
+        reasoning, text = ("".join(part.text or "" for part in some) for some in (thoughts, parts))
+        calls: list[CallPiece] = [item for item in self.output if item.type == "function_call"]
+        return [Chunk(reasoning=reasoning, text=text, calls=calls, entries=entries, ending=ending, is_recap=True)]
 
 
 class ResponseEvent(BaseModel):
@@ -73,6 +77,7 @@ class _GeminiLogprobs(_FromGemini):
 class _GeminiPart(_FromGemini):
     text: str | None = None
     thought: bool | None = None
+    function_call: CallPiece | None = None
 
 
 class _GeminiCandidate(_FromGemini):
@@ -86,6 +91,7 @@ class _GeminiCandidate(_FromGemini):
             choice=place if self.index is None else self.index,
             reasoning="".join(part.text or "" for part in self.parts or () if part.thought),
             text="".join(part.text or "" for part in self.parts or () if not part.thought),
+            calls=[part.function_call for part in self.parts or () if part.function_call],
             entries=self.logprobs_result.entries() if self.logprobs_result else [],
             ending=ending_for(self.finish_reason),
         )
@@ -162,8 +168,7 @@ class Ollama(BaseModel):
     def chunks(self) -> list[Chunk]:
         words = self.message or Words(content=self.response, reasoning=self.thinking)
         ending = (ending_for(self.done_reason) or UNEXPLAINED) if self.done else None
-        entries = self.logprobs or []
-        return [Chunk(reasoning=words.reasoning or "", text=words.content or "", entries=entries, ending=ending)]
+        return [words.chunk(self.logprobs or [], ending)]
 
 
 class LlamaCpp(BaseModel):
