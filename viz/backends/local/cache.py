@@ -70,7 +70,7 @@ class CachePool:
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self._sizes: dict[Cache, int] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the garbage collector may close abandoned work, which calls `put`, at any time
 
     @property
     def size(self) -> int:
@@ -79,11 +79,11 @@ class CachePool:
     def take(self, ids: Sequence[int], owner: str | None) -> Cache | None:
         """A cache that has read as long a start of `ids` as possible. It is the caller's alone."""
         with self._lock:
-            usable = {cache: _usable_length(cache, ids) for cache in self._sizes if cache.owner == owner}
+            usable = {cache: _usable_length(cache, ids) for cache in list(self._sizes) if cache.owner == owner}
             best = max(usable, key=lambda cache: (usable[cache], -len(cache.ids)), default=None)
             if best is None or not usable[best]:
                 return None
-            size = self._sizes.pop(best)
+            size = self._sizes.pop(best, None) or best.size
             if len(best.ids) - usable[best] <= self._CHEAP_TO_LOSE:
                 best.rewind(usable[best])
                 return best

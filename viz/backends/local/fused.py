@@ -104,9 +104,9 @@ class FusedForward(Forward):
             yield first + start, count, len(cache.ids) + start, *where, row.masked.start, row.masked.stop
 
     def _embed(self, ids: list[int], positions: list[int]) -> torch.Tensor:
-        hidden = self._layout.token_table.index_select(0, torch.tensor(ids)).float()
+        hidden = self._layout.token_table.index_select(0, torch.tensor(ids, device="cpu")).float()
         if self._layout.position_table is not None:
-            hidden += self._layout.position_table.index_select(0, torch.tensor(positions))
+            hidden += self._layout.position_table.index_select(0, torch.tensor(positions, device="cpu"))
         return hidden
 
     def _rope(self, positions: list[int]) -> NDArray[np.float32]:

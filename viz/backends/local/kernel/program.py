@@ -154,10 +154,8 @@ class Program:
             if operation["kind"] == records.LINEAR:
                 rows, width = matrices[operation["target"]].width, matrices[operation["source"]].width
                 # numpy, unlike torch, asks for huge pages, which are quicker to fill and to read.
-                weight, scales = (
-                    torch.from_numpy(np.empty((rows, width), np.int8)),
-                    torch.empty(rows, dtype=torch.float32),
-                )
+                weight = torch.from_numpy(np.empty((rows, width), np.int8))
+                scales = torch.from_numpy(np.empty(rows, np.float32))
                 twin._tensors += [weight, scales]
                 operation["scales"] = scales.data_ptr()
                 quantising = Program()
