@@ -23,7 +23,7 @@ MANUALS = {
     "0.1.0": [ROOT / "tests" / "released" / "manual.md"],
 }
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-HUB_ID = re.compile(r"\b(?:HuggingFaceTB|openai-community|distilbert|EleutherAI)/[\w.-]*\w")
+HUB_ID = re.compile(r"\b(?:HuggingFaceTB|Qwen|openai-community|distilbert|EleutherAI)/[\w.-]*\w")
 ADDRESS = re.compile(r"https?://[^\s\"']+")
 COMMAND = re.compile(r"(?:(?P<feeder>.*) \| )?(?:\w+=(?:\"[^\"]*\"|\S+) )*(?:tokenhue|python app\.py)(?P<rest>( .*)?)")
 INSTALLERS = ("pip", "git", "cd")  # these need the network, or a clone

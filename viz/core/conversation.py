@@ -69,12 +69,19 @@ class Turn:
     @property
     def text(self) -> str:
         """All that it says, for when it has no trace: a message that was brought in may have reasoning and calls."""
-        calls = [json.dumps(call, ensure_ascii=False) for call in self._functions_called()]
+        calls = [json.dumps(function, ensure_ascii=False) for function in self._functions("tool_calls")]
         return "\n\n".join(filter(None, (str(self.extras.get("reasoning_content", "")), self.content, *calls)))
 
-    def _functions_called(self) -> list[object]:
-        calls = self.extras.get("tool_calls")
-        return [call.get("function") for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
+    @property
+    def tool_names(self) -> list[str]:
+        """Of the tools that were brought in with it."""
+        return [str(function.get("name", "?")) for function in self._functions("tools")]
+
+    def _functions(self, key: str) -> list[dict[str, Any]]:
+        """`extras` may have come from a file, so its shape can't be relied on."""
+        listed = self.extras.get(key)
+        entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
+        return [entry["function"] if isinstance(entry.get("function"), dict) else entry for entry in entries]
 
     def set_trace(self, trace: Trace) -> None:
         """The trace now says all of it."""

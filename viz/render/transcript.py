@@ -40,7 +40,7 @@ class Transcript:
         first_drawn, characters = len(path), 0
         while first_drawn > first and (characters < _DRAWN_CHARACTERS or not self.interactive):
             first_drawn -= 1
-            characters += len(path[first_drawn].content) + 100
+            characters += len(path[first_drawn].text) + 100
         return self._turns(path, range(first, len(path)), first_drawn, streaming)
 
     def some(self, turn_ids: Collection[str], leaf: str | None) -> Markup:

@@ -40,9 +40,11 @@ def add_endpoints(services: Services) -> None:
                 raise InputError("The settings must be a dict of generate's options.")
             options = dict(settings or {})
             prefix = options.pop("prefix", None) or ()
+            tools = options.pop("tools", None)
+            limits.check_length(str(tools), "The list of tools")
             limits.check_settings(Settings.checked(options))
             generation = named(job, model).start(
-                _checked(prompt), prefix=[prefix] if isinstance(prefix, str) else prefix, **options
+                _checked(prompt), prefix=[prefix] if isinstance(prefix, str) else prefix, tools=tools, **options
             )
             reply, sent = generation.replies[0], 0
             for _ in job.finish(generation, lambda: None):
@@ -93,5 +95,6 @@ def _checked(prompt: Any) -> Prompt:
     if any(isinstance(message, dict) for message in prompt) and len(prompt) > limits.MAX_IMPORTED_MESSAGES:
         raise InputError(f"A prompt has at most {limits.MAX_IMPORTED_MESSAGES:,} messages.")
     for message in prompt:
-        limits.check_length(str(message.get("content") or "") if isinstance(message, dict) else "", "A message")
+        for name, value in message.items() if isinstance(message, dict) else ():
+            limits.check_length("" if name == "ids" else str(value or ""), "A message")
     return prompt

@@ -92,7 +92,7 @@ class TokenView(gr.HTML, metaclass=_PassesAsHTML):
             body = LiveBody(Spans(remarks=remarks_for(trace.revision)), markdown=self.markdown)
             _growing[trace.growth] = body, Log(everything(open_passage("0")))
         body, log = _growing[trace.growth]
-        if update := body.update(trace.tokens):
+        if update := body.update(trace.tokens, trace):
             log.add(Tokens(type="tokens", updates={"0": update}))
         return log
 

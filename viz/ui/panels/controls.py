@@ -6,9 +6,11 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
-from viz.core.setting_values import Strings, Switch
+from viz.core.setting_values import OptionalSwitch, Strings, Switch
 from viz.core.settings import SETTINGS, Setting
 from viz.ui import limits
+
+_THREE_WAYS = {"Model's default": None, "On": True, "Off": False}
 
 
 def control(setting: Setting, prefix: str, value: Any, *, with_help: bool) -> Component:
@@ -21,6 +23,9 @@ def control(setting: Setting, prefix: str, value: Any, *, with_help: bool) -> Co
     if setting.slider:
         low, high, step = setting.slider
         return gr.Slider(low, high, value, step=step, buttons=[], **common)
+    if isinstance(setting.kind, OptionalSwitch):
+        choices = [(label, setting.write(choice)) for label, choice in _THREE_WAYS.items()]
+        return gr.Radio(choices, value=setting.write(value), **common)
     if isinstance(setting.kind, Switch):
         return gr.Checkbox(value, **common)
     lines = 2 if isinstance(setting.kind, Strings) else 1
@@ -42,7 +47,7 @@ def by_group(settings: Iterable[Setting]) -> dict[str | None, list[Setting]]:
 
 def shown_value(name: str, value: Any) -> Any:
     setting = SETTINGS[name]
-    return value if setting.slider or isinstance(setting.kind, Switch) else setting.write(value)
+    return value if setting.slider or type(setting.kind) is Switch else setting.write(value)
 
 
 def read(controls: Mapping[str, Component], inputs: Mapping[Component, Any]) -> dict[str, Any]:

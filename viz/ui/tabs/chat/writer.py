@@ -95,7 +95,7 @@ class Writer:
             updates = {}
             for (turn, reply), body in zip(pairs, bodies, strict=True):
                 turn.trace = trace = reply.trace
-                if change := body.update(trace.tokens):
+                if change := body.update(trace.tokens, trace):
                     updates[self.transcript.key(turn)] = change
             if updates:
                 self.job.draw(Tokens(type="tokens", updates=updates))
