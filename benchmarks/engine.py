@@ -59,7 +59,7 @@ def _rate_rows(
 ) -> Iterator[Row]:
     _rate(model, STORY, max_tokens=LENGTH)  # by the end of this, a large model has its int8 drafter
     measures = (partial(_rate, model, STORY, drafts=drafts, max_tokens=length) for drafts in (False, True))
-    draftless, ours, theirs = interleaved(*measures, rival, rounds=5 if length == LENGTH else 3)
+    draftless, ours, theirs = interleaved(*measures, rival, rounds=3)
     yield Row(f"{work}, {short(model.name)}, drafts off", draftless, theirs, "tok/s", goal, higher_is_better=True)
     yield Row("the same with drafts, as by default", ours, theirs, "tok/s", "", higher_is_better=True)
 
