@@ -43,12 +43,13 @@ def branch_reply(
     generation = model.start(prompt, count, prefix=[*kept, *forced], **options)
     for reply in generation.replies:
         reply.parse = partial(model.parse_reply, tools=tools)
+        if prompt is trace.context_ids and trace.starts_in_reasoning is not None:  # ids alone may not tell
+            reply.metadata = replace(reply.metadata, starts_in_reasoning=trace.starts_in_reasoning)
         reply.metadata = replace(
             reply.metadata,
             notes=tuple(dict.fromkeys([*notes, *reply.metadata.notes])),
             dropped_messages=trace.dropped_messages,
             earlier_sampling=earlier,
-            starts_in_reasoning=trace.starts_in_reasoning,
             findings=trace.cut_at(keep).findings if model.produced(trace) else (),
         )
     return generation

@@ -60,6 +60,7 @@ class RemoteModel(Model):
         self.supports = frozenset((*self.abilities, *settings_of(self.server)))
         self.notes = _notes_on_overrides(connection.extra_body, self.server)  # for every reply
         self._connection = connection
+        self._places: dict[str, bool] = {}  # by the keys of `TOOL_PROBES`
 
     @abstractmethod
     async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request: ...
@@ -72,15 +73,17 @@ class RemoteModel(Model):
         return None
 
     async def _notes_on_tools(self, prompt: CheckedPrompt) -> tuple[str, ...]:
-        lacking = []
-        for part in tool_parts_in(prompt) if isinstance(prompt, list) else ():
+        parts = tool_parts_in(prompt) if isinstance(prompt, list) else []
+        return no_place_notes([part for part in parts if not await self._has_place_for(part)])
+
+    async def _has_place_for(self, part: str) -> bool:
+        if part not in self._places:
             try:
                 rendered = await self._render(TOOL_PROBES[part])
             except RefusedError:
-                continue  # it took the real messages, so this tells nothing about them
-            if rendered is not None and MARK not in rendered:
-                lacking.append(part)
-        return no_place_notes(lacking)
+                return True  # it took the real messages, so this tells nothing against them
+            self._places[part] = rendered is None or MARK in rendered
+        return self._places[part]
 
     def _chat_body(self, messages: list[Message]) -> Body:
         return chat_body(messages, self.server)

@@ -38,6 +38,7 @@ class RemoteReplay(Replay):
 
     def _start(self, prompt: Prompt, prefix: Sequence[Token], settings: Settings) -> Generation:
         options = {name: getattr(settings, name) for name in ("max_tokens", "alternatives", "stop", "temperature")}
+        options["thinking"] = self.trace.sampling.get("thinking")  # a part of the prompt, where that is messages
         return self._model.start(prompt, prefix=prefix, **options)
 
     def go_on(self, rows: Sequence[Token], settings: Settings) -> Generation:
