@@ -17,6 +17,7 @@ from benchmarks.harness import DEFAULT, GPT2, LARGE, PROSE, PYTHIA, SMALL, STORY
 from tests.support import baselines
 from tests.support.measuring import timed
 from viz.backends.local import checking
+from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.model import LocalModel
 
 SAMPLING: dict[str, Any] = {"temperature": 0.7, "top_p": 0.9, "seed": 1}
@@ -74,7 +75,7 @@ def decode() -> Iterator[Row]:
 def limit() -> Iterator[Row]:
     """No exact step can be quicker than reading each weight once."""
     model = _endless(DEFAULT)
-    weights = torch.ones(sum(path.stat().st_size for path in model.checkpoint.weight_files()) // 4)
+    weights = torch.ones(sum(path.stat().st_size for path in Checkpoint.find(model.name).weight_files()) // 4)
     ours, reads = interleaved(
         partial(_rate, model, STORY), lambda: 10 / timed(lambda: [weights.sum() for _ in range(10)]), rounds=5
     )

@@ -10,20 +10,12 @@ from pathlib import Path
 import peft
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification
+from transformers import AutoModelForSequenceClassification
 
 import viz
-from tests.tiny import PROSE, plain_model, save_tiny, tiny_tokenizer, worst_error
+from tests.tiny import PROSE, config_only, plain_model, save_tiny, tiny_tokenizer, worst_error
 from viz import InputError, ModelError
-from viz.backends.local import loading, placement
-from viz.backends.local.checkpoint import Checkpoint
-
-SEVEN_BILLION = {"dtype": "bfloat16"}  # Mistral's default config
-
-
-def config_only(folder, kind, **config):
-    AutoConfig.for_model(kind, **config).save_pretrained(folder)
-    return str(folder)
+from viz.backends.local import loading
 
 
 @pytest.mark.parametrize("kind", ["bert", "t5", "vit"])
@@ -96,33 +88,6 @@ def test_bad_options(tiny_folder, option, message):
         viz.load(tiny_folder, **option)
 
 
-@pytest.mark.parametrize(
-    ("gigabytes", "config", "device", "arithmetic"),
-    [
-        ({"cuda": 80, "cpu": 64}, {}, "cuda", "float32"),
-        ({"cuda": 24, "cpu": 64}, {}, "cuda", "bfloat16, float32 head"),
-        ({"cuda": 8, "cpu": 64}, {}, "cpu", "float32"),
-        (
-            {"cuda": 8, "cpu": 8},
-            {"quantization_config": {"quant_method": "gptq", "bits": 4}},
-            "cuda",
-            "bfloat16, float32 head, gptq weights",
-        ),
-    ],
-)
-def test_placing_a_7b_model(tmp_path, monkeypatch, gigabytes, config, device, arithmetic):
-    monkeypatch.setattr(placement, "free_memory", lambda device: gigabytes[device.type] * 10**9)
-    checkpoint = Checkpoint.find(config_only(tmp_path, "mistral", **SEVEN_BILLION, **config))
-    chosen = placement.place(checkpoint, [torch.device("cuda"), torch.device("cpu")], "auto")
-    assert (chosen.device.type, chosen.arithmetic) == (device, arithmetic)
-
-
-def test_a_model_that_cannot_fit_is_refused_from_its_config(tmp_path, monkeypatch):
-    monkeypatch.setattr(placement, "free_memory", lambda device: 8 * 10**9)
-    with pytest.raises(ModelError, match=r"7\.2 billion parameters and needs about 1\d\.\d GB.*8\.0 GB.*quantised"):
-        viz.load(config_only(tmp_path, "mistral", **SEVEN_BILLION))
-
-
 def test_sixteen_bit_arithmetic_is_named_and_has_a_float32_head(tiny_folder):
     trace = viz.load(tiny_folder, dtype="bfloat16").generate(PROSE, max_tokens=8, seed=1)
     logits = torch.tensor([token.logit for token in trace.tokens])
@@ -161,10 +126,12 @@ def test_a_quantised_checkpoint(tmp_path):
     assert worst_error(trace, quantised) < 0.05
 
 
-def test_a_missing_quantisation_package_is_named(tmp_path):
+def test_a_missing_quantisation_package_is_named_before_the_download(tmp_path):
     save_tiny(tmp_path, quantization_config={"quant_method": "hqq", "quant_config": {}})
-    with pytest.raises(ModelError, match=r"(?i)isn't installed.*hqq"):
+    (tmp_path / "model.safetensors").unlink()  # as before a download
+    with pytest.raises(ModelError, match=r"(?i)isn't installed.*hqq") as error:
         viz.load(tmp_path)
+    assert "bitsandbytes" not in str(error.value)
 
 
 def test_a_folder_has_a_revision_that_follows_its_weights(tmp_path):

@@ -74,6 +74,9 @@ FAMILIES = {
     | {"head_dim": 8, "mamba_d_ssm": 32, "mamba_n_heads": 4, "mamba_d_state": 4, "mamba_chunk_size": 16},
     "mamba": {"state_size": 4},
     "mixtral": _GROUPED | {"num_local_experts": 3},
+    "qwen3_moe": _GROUPED
+    | {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "norm_topk_prob": True},
+    "gpt_oss": _GROUPED | {"head_dim": 8, "sliding_window": 9, "num_local_experts": 3, "num_experts_per_tok": 2},
     "rwkv": {"context_length": 2048},
 }
 
@@ -100,9 +103,13 @@ def tiny_tokenizer(template=CHATML):
     )
 
 
+def tiny_config(family):
+    return _SHAPE | FAMILIES[family]
+
+
 def save_tiny(folder, family="llama", dtype=torch.bfloat16, tokenizer=None, seed=0, edit=None, **config):
     torch.manual_seed(seed)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **_SHAPE | FAMILIES[family] | config))
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **tiny_config(family) | config))
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             if "norm" in name or name.endswith("bias"):  # these start as all ones or zeros, which would hide mistakes
@@ -111,6 +118,11 @@ def save_tiny(folder, family="llama", dtype=torch.bfloat16, tokenizer=None, seed
             edit(model)
     model.to(dtype).save_pretrained(folder)
     (tokenizer or tiny_tokenizer()).save_pretrained(folder)
+    return str(folder)
+
+
+def config_only(folder, kind, **config):
+    AutoConfig.for_model(kind, **config).save_pretrained(folder)
     return str(folder)
 
 

@@ -1,16 +1,14 @@
 """Reads a checkpoint's embedding tensors, a few thousand rows at a time, and nothing else."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import safe_open
 
-from viz.backends.local.checkpoint import Checkpoint
+from viz.backends.local.source import Source
 from viz.backends.model import Progress
 from viz.core.errors import ModelError
 
@@ -26,7 +24,7 @@ class Stored:
     shape: list[int]
 
     def rows(self, start: int, end: int) -> Rows:
-        rows: Rows = self.tensor[start : min(end, self.shape[0])].double().numpy()
+        rows: Rows = self.tensor[start : min(end, self.shape[0])].cpu().double().numpy()
         return rows
 
     def measure(self, of_rows: Callable[[Rows], Rows]) -> Rows:
@@ -45,8 +43,8 @@ class Embeddings:
         return self.input is self.output
 
 
-def read_embeddings(checkpoint: Checkpoint, progress: Progress | None) -> Embeddings:
-    skeleton = checkpoint.base.skeleton
+def read_embeddings(source: Source, progress: Progress | None) -> Embeddings:
+    skeleton = source.base.skeleton
     names = {module: name.rpartition(".")[2] for name, module in skeleton.named_modules()}
     table, head = skeleton.get_input_embeddings(), skeleton.get_output_embeddings()
     # Files spell the path to a layer in several ways, but agree on the layer's own name.
@@ -55,13 +53,12 @@ def read_embeddings(checkpoint: Checkpoint, progress: Progress | None) -> Embedd
     def is_wanted(key: str) -> bool:
         return not (table_names | head_names).isdisjoint(key.split(".")[-2:-1])
 
-    if checkpoint.base is not checkpoint:
-        checkpoint.fetch_weights(progress)
-        if any(
-            not (table_names | head_names).isdisjoint(key.split(".")) for key, _ in _tensors(checkpoint.weight_files())
-        ):
-            raise _unreadable(checkpoint, "the adapter changes them. Merge it into its base model first")
-    found = [pair for pair in _tensors(checkpoint.base.files_holding(is_wanted, progress)) if is_wanted(pair[0])]
+    def is_in_either(key: str) -> bool:
+        return not (table_names | head_names).isdisjoint(key.split("."))
+
+    if source.base is not source and any(source.tensors(is_in_either, progress)):
+        raise _unreadable(source, "the adapter changes them. Merge it into its base model first")
+    found = [(key, Stored(rows, shape)) for key, rows, shape in source.base.tensors(is_wanted, progress)]
 
     def find(layer_names: set[str], part: str, shape: torch.Size) -> Stored | None:
         endings = {(name, part) for name in layer_names}
@@ -75,20 +72,9 @@ def read_embeddings(checkpoint: Checkpoint, progress: Progress | None) -> Embedd
     if head and head.weight is table.weight:
         inputs = outputs = inputs or outputs
     if not (inputs and outputs):
-        raise _unreadable(checkpoint, "they are quantised, or stored in an unusual form. Audit the original checkpoint")
+        raise _unreadable(source, "they are quantised, or stored in an unusual form. Audit the original checkpoint")
     return Embeddings(inputs, outputs, find(head_names, "bias", head.weight.shape[:1]))
 
 
-def _tensors(files: list[Path]) -> Iterator[tuple[str, Stored]]:
-    for path in files:
-        if path.suffix == ".safetensors":
-            file = safe_open(path, "pt", backend="pread")
-            names = file.keys()
-            yield from ((key, Stored(part := file.get_slice(key), part.get_shape())) for key in names)
-        else:
-            tensors = torch.load(path, map_location="cpu", mmap=True, weights_only=True)
-            yield from ((key, Stored(tensor, [*tensor.shape])) for key, tensor in tensors.items())
-
-
-def _unreadable(checkpoint: Checkpoint, reason: str) -> ModelError:
-    return ModelError(f"{checkpoint.name} can't be audited, as its embeddings can't be read: {reason}.")
+def _unreadable(source: Source, reason: str) -> ModelError:
+    return ModelError(f"{source.name} can't be audited, as its embeddings can't be read: {reason}.")

@@ -13,9 +13,9 @@ from viz.analysis.audit.report import NEEDS_WEIGHTS, AuditedToken, Report, Subje
 from viz.analysis.audit.results import SavedVerdicts
 from viz.analysis.audit.verification import PROMPTS, Verifier
 from viz.backends import load
-from viz.backends.local.checkpoint import Checkpoint
-from viz.backends.local.loading import explaining_failure, load_vocabulary
+from viz.backends.local.loading import explaining_failure, find_checkpoint
 from viz.backends.local.model import LocalModel
+from viz.backends.local.source import Source
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError, ModelError
 from viz.core.model_names import public_name
@@ -57,7 +57,8 @@ def start_audit(
 ) -> "Audit":
     if isinstance(model, Model):
         return Audit.of(model, top, reference_ids, progress)
-    checkpoint = Checkpoint.find(fspath(model), revision)
+    with explaining_failure(fspath(model)):
+        checkpoint = find_checkpoint(fspath(model), revision, progress)
     get_model = partial(load, model, revision=checkpoint.commit, device=device, dtype=dtype, progress=progress)
     return Audit(checkpoint, get_model, top, reference_ids, progress)
 
@@ -69,11 +70,11 @@ class Audit:
     def of(model: Model, top: int | None, reference_ids: Sequence[int] | None, progress: Progress | None) -> "Audit":
         if not isinstance(model, LocalModel):
             raise ModelError(NEEDS_WEIGHTS)
-        return Audit(model.checkpoint, lambda: model, top, reference_ids, progress)
+        return Audit(model.source, lambda: model, top, reference_ids, progress)
 
     def __init__(
         self,
-        checkpoint: Checkpoint,
+        source: Source,
         get_model: Callable[[], Model],
         top: int | None,
         reference_ids: Sequence[int] | None,
@@ -82,20 +83,20 @@ class Audit:
         if top is not None and top < 0:
             raise InputError("top can't be negative.")
         self._get_model = cache(get_model)
-        with explaining_failure(checkpoint.name):
-            embeddings = read_embeddings(checkpoint, progress)
-            vocabulary = load_vocabulary(checkpoint)
+        with explaining_failure(source.name):
+            embeddings = read_embeddings(source, progress)
+            vocabulary = source.vocabulary()
         if progress:
             progress("reading the vocabulary", None)
         self._end_ids = vocabulary.end_ids
-        self._results = SavedVerdicts.load(checkpoint.revision)
+        self._results = SavedVerdicts.load(source.revision)
         rows = min(embeddings.input.shape[0], embeddings.output.shape[0])
         tokens = {token_id: token for token_id, token in classify(vocabulary).items() if token_id < rows}
         named = ("named", list(reference_ids)) if reference_ids else None
         reference, reference_ids = named or choose_reference(tokens, embeddings, self._probe)
         add_indicators(tokens, embeddings, reference_ids)
         subject = Subject(
-            model=public_name(checkpoint.name),
+            model=public_name(source.name),
             revision=self._results.revision,
             tied=embeddings.tied,
             head_bias=embeddings.bias is not None,

@@ -8,29 +8,33 @@ from typing import Any, get_args
 import numpy as np
 
 from viz.backends.local import layers
-from viz.backends.local.checkpoint import not_causal
 from viz.backends.local.forward import Forward, Memory, Row
 from viz.backends.local.fused import FusedForward
 from viz.backends.local.general import Batching, GeneralForward
 from viz.backends.local.layouts import find_layout
 from viz.backends.local.placement import Placement
 from viz.backends.local.scheduler import SCHEDULER
+from viz.backends.local.source import PROBE, not_causal
+from viz.backends.local.vocabulary import Vocabulary
 from viz.core.sampling import Logits
 
 logger = logging.getLogger(__name__)
 
-PROBE_LENGTH = 6
+_PROBE_LENGTH = 6
 # Where each of two probes is cut, to feed them as generating would: a prompt, one token, and then a follow-up.
 _EVEN_CUTS, _RAGGED_CUTS = [(0, 3, 4, 6), (0, 3, 4, 6)], [(0, 3, 4, 6), (0, 2, 3, 5)]
 
 
-def fastest_forward(name: str, model: Any, placement: Placement, probe: list[int]) -> tuple[Forward, int]:
-    """Also returns how many logits the model gives."""
+def fastest_forward(
+    name: str, model: Any, placement: Placement, vocabulary: Vocabulary, general: type[GeneralForward] = GeneralForward
+) -> tuple[Forward, int]:
+    """Also returns how many logits the model gives. A subclass as `general` rules the fused pass out."""
+    probe = (vocabulary.encode(PROBE) * _PROBE_LENGTH)[:_PROBE_LENGTH]
     probes = [probe, probe[::-1]]
-    plain = GeneralForward(model, placement.device)
+    plain = general(model, placement.device)
     expected = SCHEDULER.run(plain, [Row(plain.new_cache(), ids, keep=len(ids)) for ids in probes])
     tolerance = float(expected[0][expected[0] > -1e4].std()) * (0.01 if placement.is_exact else 0.5)
-    for build in _candidates(model, placement):
+    for build in _candidates(model, placement, general):
         try:
             if (forward := build()) and _agrees(forward, probes, expected, tolerance):
                 return forward, expected[0].shape[-1]
@@ -39,12 +43,14 @@ def fastest_forward(name: str, model: Any, placement: Placement, probe: list[int
     raise not_causal(name)
 
 
-def _candidates(model: Any, placement: Placement) -> Iterator[Callable[[], Forward | None]]:
-    if placement.is_exact and placement.device.type == "cpu" and layers.kernel_works():
+def _candidates(
+    model: Any, placement: Placement, general: type[GeneralForward]
+) -> Iterator[Callable[[], Forward | None]]:
+    if general is GeneralForward and placement.is_exact and placement.device.type == "cpu" and layers.kernel_works():
         yield lambda: FusedForward(layout) if (layout := find_layout(model)) else None
     for memory in get_args(Memory):
         for batching in get_args(Batching):
-            yield partial(GeneralForward, model, placement.device, memory, batching)
+            yield partial(general, model, placement.device, memory, batching)
 
 
 def _agrees(forward: Forward, probes: list[list[int]], expected: list[Logits], tolerance: float) -> bool:

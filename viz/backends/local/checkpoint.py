@@ -1,22 +1,24 @@
-"""Finds a model's files, in a folder or on the hub, and says clearly why when it can't."""
+"""A model's files as transformers saves them, in a folder or on the hub."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import errors as hub_errors
-from huggingface_hub import snapshot_download
-from tqdm import tqdm
-from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM, GenerationConfig
+from safetensors import safe_open
+from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, GenerationConfig
 from transformers.models.auto import modeling_auto
 
 from viz.backends.local import TORCH_LOCK
+from viz.backends.local.hub import download
+from viz.backends.local.quantisation import Quantisation, ask_for_unpacking, quantisation_of
+from viz.backends.local.source import PROBE, Source, StoredTensor, has_encoder, not_causal, vocabulary_for
+from viz.backends.local.tokenizer import read_tokenizer
+from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import Progress
 from viz.core.errors import ModelError
 
@@ -25,7 +27,7 @@ _WEIGHT_FILES = (["model*.safetensors", "adapter_model.safetensors"], ["pytorch_
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Source):
     """A model's small files. Its weights are fetched only once it is known to be usable."""
 
     name: str
@@ -38,12 +40,11 @@ class Checkpoint:
             if revision:
                 raise ModelError(f"{name} is a folder, which has no revisions. Leave --revision out.")
             return Checkpoint(name, folder, None)
-        folder = _download(name, revision, _SMALL_FILES, lambda stage, share: None)
+        folder = download(name, revision, _SMALL_FILES, lambda stage, share: None)
         return Checkpoint(name, folder, folder.name)
 
     @cached_property
     def base(self) -> "Checkpoint":
-        """The model that a LoRA adapter changes; for any other checkpoint, itself."""
         path = self.folder / "adapter_config.json"
         if not path.exists() or (self.folder / "config.json").exists():
             return self
@@ -53,35 +54,56 @@ class Checkpoint:
     def causal_config(self) -> Any:
         path = self.folder / "config.json"
         if not path.exists():
-            raise ModelError(f"{self.name} has no config.json, so it isn't a model that transformers can load.")
+            raise self._lacking("config.json, so it isn't a model that transformers can load")
         raw = json.loads(path.read_bytes())
-        kind = raw.get("model_type")
-        if kind not in CONFIG_MAPPING and "auto_map" in raw:
+        if raw.get("model_type") not in CONFIG_MAPPING and "auto_map" in raw:
             raise ModelError(
                 f"{self.name} needs code from its own repository, which Tokenhue never runs. "
                 "Choose a model that transformers supports itself."
             )
         config = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
         config._attn_implementation = None  # config.json could name a hub repository to take attention code from
-        # BERT and its kin are listed as causal too, for the rare checkpoint that was trained so.
-        is_encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not raw.get("is_decoder")
-        if kind not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or is_encoder or config.is_encoder_decoder:
+        if not auto_class(config) or has_encoder(config):
             raise not_causal(self.name)
+        ask_for_unpacking(config)
         return config
 
     @cached_property
     def skeleton(self) -> Any:
-        """The model's layers and shapes, with no weights."""
+        config = self.causal_config()
         with TORCH_LOCK, torch.device("meta"):
-            return AutoModelForCausalLM.from_config(self.causal_config(), trust_remote_code=False)
+            return auto_class(config).from_config(config, trust_remote_code=False)
 
-    def end_ids(self) -> list[int]:
-        config: Any
+    @property
+    def quantisation(self) -> Quantisation | None:
+        return quantisation_of(self.skeleton.config)
+
+    @property
+    def can_be_mapped(self) -> bool:
+        """Whether the tensors can be used where they lie. Before the download, only a sharded checkpoint tells."""
+        has_safetensors, has_pickles = (
+            any(self.folder.glob(name)) for name in ("model*.safetensors*", "pytorch_model*")
+        )
+        return not self.quantisation and (has_safetensors or not has_pickles)
+
+    def reading_options(self) -> dict[str, Any]:
+        """For `from_pretrained`."""
+        return {"config": self.causal_config()}
+
+    def advice_if_too_large(self) -> str:
+        return "Try a smaller model, a quantised checkpoint (4-bit takes about a quarter), or another --device."
+
+    def vocabulary(self) -> Vocabulary:
+        holder = self if (self.folder / "tokenizer_config.json").exists() else self.base
+        vocabulary = vocabulary_for(read_tokenizer(holder.folder), self.base._generation_config())
+        if not vocabulary.encode(PROBE):  # without its files, transformers builds an empty tokenizer
+            raise ModelError(f"{self.name} has no tokenizer files. Save the tokenizer beside the weights.")
+        return vocabulary
+
+    def _generation_config(self) -> Any:
         if (self.folder / "generation_config.json").exists():
-            config = GenerationConfig.from_pretrained(self.folder)
-        else:
-            config = GenerationConfig.from_model_config(self.causal_config())
-        return [config.eos_token_id] if isinstance(config.eos_token_id, int) else config.eos_token_id or []
+            return GenerationConfig.from_pretrained(self.folder)
+        return GenerationConfig.from_model_config(self.causal_config())
 
     def weight_files(self) -> list[Path]:
         for patterns in _WEIGHT_FILES:
@@ -92,13 +114,20 @@ class Checkpoint:
     def fetch_weights(self, progress: Progress | None) -> None:
         for patterns in _WEIGHT_FILES:
             if self.commit:
-                _download(self.name, self.commit, patterns, progress)
+                download(self.name, self.commit, patterns, progress)
             if self.weight_files():
                 return
-        raise ModelError(f"{self.name} has no weights in safetensors or PyTorch format.")
+        raise self._lacking("weights in safetensors or PyTorch format")
 
-    def files_holding(self, is_wanted: Callable[[str], bool], progress: Progress | None) -> list[Path]:
-        """Weight files with at least the wanted tensors. Of a sharded checkpoint, no other shard is downloaded."""
+    def _lacking(self, what: str) -> ModelError:
+        return ModelError(f"{self.name} has no {what}. If it holds GGUF files, name one: {self.name}/FILE.gguf.")
+
+    def tensors(self, is_wanted: Callable[[str], bool], progress: Progress | None) -> Iterator[StoredTensor]:
+        for path in self._files_holding(is_wanted, progress):
+            yield from (tensor for tensor in _tensors_in(path) if is_wanted(tensor.key))
+
+    def _files_holding(self, is_wanted: Callable[[str], bool], progress: Progress | None) -> list[Path]:
+        """Of a sharded checkpoint, no other shard is downloaded."""
         index = min(self.folder.glob("*model.*.index.json"), default=None)
         if index is None:
             self.fetch_weights(progress)
@@ -107,68 +136,36 @@ class Checkpoint:
             {shard for key, shard in json.loads(index.read_bytes())["weight_map"].items() if is_wanted(key)}
         )
         if self.commit:
-            _download(self.name, self.commit, shards, progress)
+            download(self.name, self.commit, shards, progress)
         return [self.folder / shard for shard in shards]
 
     @property
     def revision(self) -> str:
         """The hub's commit or, for a folder, a fingerprint that changes when its files do."""
         paths = [*self.weight_files(), *self.folder.glob("config.json"), *sorted(self.folder.glob("tokenizer*"))]
-        stats = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
-        own = self.commit or "files-" + hashlib.sha256(repr(stats).encode()).hexdigest()[:16]
+        own = self.commit or fingerprint(paths)
         return own if self.base is self else f"{own}+{self.base.revision}"
 
 
-def not_causal(name: str) -> ModelError:
-    return ModelError(
-        f"{name} isn't a causal language model: it doesn't predict text from left to right. "
-        "Choose a text-generation model."
-    )
+def auto_class(config: Any) -> Any:
+    """What builds the model, if anything does. A vision-language model that is given only text is a causal one."""
+    if config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        return AutoModelForCausalLM
+    if config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+        return AutoModelForImageTextToText
+    return None
 
 
-def _download(name: str, revision: str | None, patterns: list[str], progress: Progress | None) -> Path:
-    # The hub's own bars would also appear when there is nothing to download.
-    with _explaining_hub(name, revision), tqdm(desc=name, total=100, unit="%", delay=1, disable=bool(progress)) as bar:
-        reporter = _reporting_to(progress or (lambda stage, share: bar.update(int(100 * (share or 0)) - bar.n)))
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*", tqdm_class=reporter
-            )
-        )
+def fingerprint(paths: Iterable[Path]) -> str:
+    stats = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]
+    return "files-" + hashlib.sha256(repr(stats).encode()).hexdigest()[:16]
 
 
-def _reporting_to(progress: Progress) -> type[Any]:
-    class Bar(tqdm):  # type: ignore[misc]
-        def __init__(self, *args: Any, **options: Any) -> None:
-            self._counts_bytes = options.get("unit") == "B"
-            super().__init__(*args, **options | {"disable": True})
-
-        def update(self, n: float | None = 1) -> None:
-            self.n += n or 0
-            if self._counts_bytes and self.total:
-                progress(f"downloading {self.total / 1e6:,.0f} MB", min(self.n / self.total, 1))
-
-    return Bar
-
-
-@contextmanager
-def _explaining_hub(name: str, revision: str | None) -> Iterator[None]:
-    unknown = f"There is no model “{name}”, as a folder or on the Hugging Face hub. Check the spelling"
-    try:
-        yield
-    except hub_errors.GatedRepoError as error:
-        raise ModelError(
-            f"{name} is gated. Accept its terms at huggingface.co/{name}, then sign in with `hf auth login`."
-        ) from error
-    except hub_errors.RevisionNotFoundError as error:
-        raise ModelError(f"{name} has no revision “{revision}”.") from error
-    except hub_errors.HFValidationError as error:
-        raise ModelError(f"{unknown}: a hub id looks like owner/name.") from error
-    except (hub_errors.HfHubHTTPError, hub_errors.LocalEntryNotFoundError) as error:
-        response = getattr(error, "response", getattr(error.__cause__, "response", None))
-        if response is not None and response.status_code in (401, 403, 404):
-            raise ModelError(f"{unknown}; if it is private, sign in with `hf auth login`.") from error
-        raise ModelError(
-            f"{name} isn't on this computer yet, and the Hugging Face hub can't be reached. "
-            "Check the network, or name a model folder."
-        ) from error
+def _tensors_in(path: Path) -> Iterator[StoredTensor]:
+    if path.suffix == ".safetensors":
+        file = safe_open(path, "pt", backend="pread")
+        keys = file.keys()
+        yield from (StoredTensor(key, part := file.get_slice(key), part.get_shape()) for key in keys)
+    else:
+        tensors = torch.load(path, map_location="cpu", mmap=True, weights_only=True)
+        yield from (StoredTensor(key, tensor, [*tensor.shape]) for key, tensor in tensors.items())

@@ -35,8 +35,6 @@ class GeneralForward(Forward):
         self._template = DynamicCache(config=model.config) if memory != "none" else None
         self._attends = self._template is not None and not all(self._template.is_linear)
         self.can_mask = memory == "chunks" and batching == "ragged" and self.new_cache().can_rewind
-        # Padding always comes with a mask where it matters, and looking for it would wait on the device.
-        model.base_model.warn_if_padding_and_no_attention_mask = lambda *_: None
 
     def new_cache(self) -> GeneralCache:
         return GeneralCache(self._template.layers if self._template is not None else ())

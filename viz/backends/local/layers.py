@@ -19,6 +19,7 @@ from viz.backends.local.kernel.program import ENCODINGS, Product
 logger = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 4096
+STAY_AS_STORED = (nn.Linear, Conv1D, nn.Embedding)  # the layers whose weights `widen` leaves as they are
 
 
 @cache

@@ -7,11 +7,12 @@ from functools import partial
 from itertools import chain, takewhile
 from numbers import Integral
 
-from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.context import Context, encode_prompt, encode_user_message
 from viz.backends.local.decoding import Decoder
+from viz.backends.local.placement import Placement
 from viz.backends.local.replay import LocalReplay
 from viz.backends.local.scoring import Scorer
+from viz.backends.local.source import Source
 from viz.backends.local.template import has_thinking_switch, prompt_end
 from viz.backends.model import CheckedPrompt, Model, Scoring
 from viz.backends.parsing import parse_reply
@@ -28,9 +29,10 @@ from viz.readers.items import Item
 
 
 class LocalModel(Model):
-    def __init__(self, checkpoint: Checkpoint, arithmetic: str, decoder: Decoder, logit_count: int) -> None:
-        self.name, self.revision, self.arithmetic = checkpoint.name, checkpoint.revision, arithmetic
-        self.checkpoint = checkpoint
+    def __init__(self, source: Source, placement: Placement, decoder: Decoder, logit_count: int) -> None:
+        self.name, self.device_note = source.name, placement.note
+        self.source = source
+        self._placement, self._revision = placement, source.revision
         self.decoder = decoder
         self.network = decoder.network
         self.vocabulary = decoder.vocabulary
@@ -39,6 +41,22 @@ class LocalModel(Model):
         self.has_chat_template = bool(self.vocabulary.tokenizer.chat_template)
         if not has_thinking_switch(self.vocabulary):
             self.supports -= {"thinking"}
+
+    @property
+    def placement(self) -> Placement:
+        return self._placement
+
+    @property
+    def revision(self) -> str:  # type: ignore[override]
+        return self._revision
+
+    @property
+    def arithmetic(self) -> str:  # type: ignore[override]
+        return self.placement.arithmetic
+
+    @property
+    def device(self) -> str:  # type: ignore[override]
+        return str(self.placement.device)
 
     def for_visitor(self, name: str) -> "LocalModel":
         view = copy.copy(self)

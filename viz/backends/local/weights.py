@@ -1,30 +1,33 @@
 """Reads a checkpoint into a transformers model that computes as its placement says."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM
+from torch import Tensor
 
 from viz.backends.local import TORCH_LOCK, layers
-from viz.backends.local.checkpoint import Checkpoint
-from viz.backends.local.placement import Placement
+from viz.backends.local.checkpoint import Checkpoint, auto_class
+from viz.backends.local.placement import Placement, stays_mapped
 from viz.core.errors import ModelError
 
 
-def read_model(base: Checkpoint, adapter: Checkpoint | None, placement: Placement) -> Any:
-    is_plain = placement.device.type == "cpu" and not placement.quantisation
-    if is_plain and placement.is_exact and not adapter and base.weight_files()[0].suffix == ".safetensors":
+def read_model(checkpoint: Checkpoint, placement: Placement) -> Any:
+    base = checkpoint.base
+    if stays_mapped(checkpoint, placement):
         model = _read_as_stored(base)
     else:
-        device_map = None if is_plain else placement.device
-        options = {"config": base.causal_config(), "dtype": placement.dtype, "device_map": device_map}
-        model = _build(base, AutoModelForCausalLM, base.folder, **options)
-    if adapter:
-        model.load_adapter(str(adapter.folder))
+        device_map = None if placement.device.type == "cpu" and not placement.is_packed else placement.device
+        options = base.reading_options() | {"dtype": placement.dtype, "device_map": device_map}
+        model = _build(base, auto_class(options["config"]), base.folder, **options)
+    if base is not checkpoint:
+        model.load_adapter(str(checkpoint.folder))
     model.eval().requires_grad_(False)
+    # Padding always comes with a mask where it matters, and looking for it would wait on the device.
+    model.base_model.warn_if_padding_and_no_attention_mask = lambda *_: None
     if placement.is_exact:
         layers.widen(model)
     else:
@@ -36,11 +39,18 @@ def _read_as_stored(checkpoint: Checkpoint) -> Any:
     """The tensors stay mapped from their files, so nothing is copied."""
     tensors = {name: tensor for path in checkpoint.weight_files() for name, tensor in load_file(path).items()}
     # The config's word for the type can be wrong, and some checkpoints mix types.
-    types = {tensor.dtype for tensor in tensors.values() if tensor.is_floating_point()}
+    floats = {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point()}
+    counts = Counter[torch.dtype]()
+    for tensor in floats.values():
+        counts[tensor.dtype] += tensor.numel()
+    main_type = max(counts, key=counts.__getitem__)
     skeleton = checkpoint.skeleton
     build = partial(_build, checkpoint, type(skeleton), None, config=skeleton.config, state_dict=tensors)
-    model = build(dtype=types.pop() if len(types) == 1 else torch.float32)
-    return build(dtype=torch.float32) if _has_rounded_constants(model) else model
+    model = build(dtype=main_type)
+    if not _restore_rounded_weights(model, floats, main_type):
+        return build(dtype=torch.float32)
+    _restore_rounded_constants(model)
+    return model
 
 
 def _build(checkpoint: Checkpoint, family: Any, folder: Path | None, **options: Any) -> Any:
@@ -54,9 +64,34 @@ def _build(checkpoint: Checkpoint, family: Any, folder: Path | None, **options: 
     return model
 
 
-def _has_rounded_constants(model: Any) -> bool:
+def _restore_rounded_weights(model: Any, tensors: dict[str, Tensor], main_type: torch.dtype) -> bool:
+    """Puts back the tensors that had another type than the rest. Returns whether it could tell where each went.
+
+    transformers renames tensors as it loads them, so they are found by their values.
+    """
+    originals = {name: tensor for name, tensor in tensors.items() if tensor.dtype != main_type}
+    held = model.state_dict(keep_vars=True)
+    kinds = {name.rpartition(".")[2] for name in held}
+    for name, original in originals.items():
+        is_unused = name.rpartition(".")[2] not in kinds  # such as the frequencies in old Llama checkpoints
+        if is_unused or torch.equal(original.to(main_type).to(original.dtype), original):
+            continue
+        alike = (tensor for tensor in held.values() if tensor.shape == original.shape)
+        found = {tensor for tensor in alike if torch.equal(tensor, original.to(tensor.dtype))}
+        if len(found) != 1:
+            return False
+        found.pop().data = original
+    return True
+
+
+def _restore_rounded_constants(model: Any) -> None:
     """Tables that a model computes for itself, such as GPT-J's sines, come out rounded when it loads in 16 bits."""
-    return any(
-        buffer.is_floating_point() and buffer.dtype != torch.float32
-        for _, buffer in model.named_non_persistent_buffers()
-    )
+    buffers = dict(model.named_non_persistent_buffers())
+    rounded = [name for name, buffer in buffers.items() if buffer.is_floating_point() and buffer.dtype.itemsize < 4]
+    if rounded:
+        from accelerate import init_empty_weights
+
+        with TORCH_LOCK, init_empty_weights(include_buffers=False):
+            weightless = type(model)(model.config)
+        for name in rounded:
+            buffers[name].data = weightless.get_buffer(name)
