@@ -61,10 +61,10 @@ def _answers(url: str) -> bool:
 
 
 @contextmanager
-def llama_server(*options: str) -> Iterator[str]:
+def llama_server(*options: str, weights: str = _WEIGHTS) -> Iterator[str]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        path, url = write_gguf(_WEIGHTS, Path(folder, "model.gguf")), f"http://127.0.0.1:{port}"
+        path, url = write_gguf(weights, Path(folder, "model.gguf")), f"http://127.0.0.1:{port}"
         arguments = ["-m", str(path), "--alias", MODEL, "--host", "127.0.0.1", "--port", str(port), "-c", "2048"]
         with _running("llama-server", [*arguments, *options, "--offline"], f"{url}/health", {}):
             yield url

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 STANDARD_INPUT = "-"
 
-ModelName = Annotated[str | None, Option("--model", help="A hub id or a folder.", show_default=DEFAULT_MODEL)]
+ModelName = Annotated[
+    str | None, Option("--model", help="A hub id, a folder or a GGUF file.", show_default=DEFAULT_MODEL)
+]
 Server = Annotated[
     str | None, Option(metavar="URL", help="Use a model on llama.cpp, Ollama, vLLM or any OpenAI-compatible server.")
 ]

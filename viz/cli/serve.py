@@ -15,7 +15,8 @@ from viz.cli.options import DEFAULT_MODEL, Device, Dtype, ExtraBody, Revision, S
 
 def serve(
     model: Annotated[
-        list[str] | None, Option(help="A hub id or a folder. Repeat it to offer several.", show_default=DEFAULT_MODEL)
+        list[str] | None,
+        Option(help="A hub id, a folder or a GGUF file. Repeat it to offer several.", show_default=DEFAULT_MODEL),
     ] = None,
     server: Server = None,
     host: Annotated[

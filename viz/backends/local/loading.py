@@ -50,6 +50,10 @@ def load_local(name: str, device: str, dtype: str, revision: str | None, progres
 
 
 def find_checkpoint(name: str, revision: str | None, progress: Progress | None) -> Checkpoint:
+    if name.lower().endswith(".gguf"):
+        from viz.backends.local.gguf.file import find_gguf
+
+        return find_gguf(name, revision, progress)
     return Checkpoint.find(name, revision)
 
 

@@ -1,0 +1,1 @@
+"""GGUF files, which transformers unpacks into ordinary weights."""
