@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from os import PathLike, fspath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError
 
+if TYPE_CHECKING:
+    from torch.nn import Module
+
 
 def load(
-    name: str | PathLike[str] | None = None,
+    name: "str | PathLike[str] | Module | None" = None,
     *,
+    tokenizer: Any = None,
     server: str | None = None,
     extra_body: Mapping[str, Any] | None = None,
     device: str = "auto",
@@ -18,7 +22,18 @@ def load(
     revision: str | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """Load a causal language model by hub id or from a folder, or reach the one of that name on a server."""
+    """Load a causal language model by hub id, or from a folder or a GGUF file; or reach the one so named on a server.
+
+    A transformers model that is already in memory can stand for the name, with its `tokenizer`. It is left unchanged.
+    """
+    if not isinstance(name, str | PathLike | None):
+        if (server, extra_body, device, dtype, revision) != (None, None, "auto", "auto", None):
+            raise InputError("A model in memory runs where and as it is. Give only it and its tokenizer.")
+        from viz.backends.local.live import adopt
+
+        return adopt(name, tokenizer)
+    if tokenizer is not None:
+        raise InputError("A tokenizer goes with a model that is in memory. One loaded by name brings its own.")
     if progress:
         progress("starting", None)
     if server is not None:
@@ -30,7 +45,7 @@ def load(
     if extra_body is not None:
         raise InputError("An extra body is added to the requests to a server. Name the server too.")
     if name is None:
-        raise InputError("Name a model, by hub id or folder, or a server.")
+        raise InputError("Name a model, by hub id, folder or GGUF file, or a server.")
     from viz.backends.local.loading import load_local  # brings in torch, which takes seconds
 
     return load_local(fspath(name), device, dtype, revision, progress)
