@@ -16,7 +16,7 @@ let transcript, toolbar;
 let tab = "chat";
 let sent = "";
 let branchSystem = ""; // the system prompt of the branch on show
-let unsupported = {};
+let unsupported = [];
 let isRecalled = false;
 let markReady;
 const ready = new Promise((resolve) => (markReady = resolve));
@@ -61,7 +61,7 @@ function hear(view, data) {
   }
   if (data.panel) panels.toggle(data.panel, true);
   if (data.follow) setTimeout(() => view.content.scrollIntoView({ block: "end" }), 200);
-  if (data.opened) views[RESULT_VIEWS[data.opened]].trigger("stale", {});
+  if (data.opened) views[RESULT_VIEWS[data.opened]]?.trigger("stale", {});
   if (data.opened || data.opened_by_hand) {
     showTab(data.opened ?? "chat");
     panels.makeWay("chats");
@@ -70,10 +70,7 @@ function hear(view, data) {
   }
   if (data.unsupported) {
     unsupported = data.unsupported;
-    document.body.dataset.unsupported = Object.keys(unsupported).join(" ");
-    for (const note of document.querySelectorAll("[data-why-not]")) {
-      Object.assign(note, { hidden: !unsupported[note.dataset.whyNot], textContent: unsupported[note.dataset.whyNot] });
-    }
+    document.body.dataset.unsupported = unsupported.join(" ");
   }
   saveMemory();
 }
@@ -83,13 +80,14 @@ function connect(view) {
   views[name] = view;
   if (Object.values(RESULT_VIEWS).includes(name)) {
     const { canBranch } = view.actions;
-    view.actions.canBranch = (passage) => canBranch(passage) && !unsupported.branch && !passage.root.closest(".turn:not(.assistant)");
+    view.actions.canBranch = (passage) => canBranch(passage) && !unsupported.includes("branch") && !passage.root.closest(".turn:not(.assistant)");
     view.actions.inspect = (...at) => {
       transcript.follow(false); // the panel narrows the chat, and the token must stay in sight
       pin.set(view, ...at);
     };
   }
   if (name === "transcript") transcript = new Transcript(view);
+  if (name.endsWith("-result")) view.trigger("stale", {}); // Gradio builds a tab when it is first shown
   if (views.transcript && views.status) markReady();
 }
 
@@ -178,8 +176,7 @@ window.tokenhue = {
   tabShown(name) {
     tab = document.body.dataset.tab = name;
     panels.toggle("inspector", false);
-    const result = views[`${name}-result`];
-    if (memory.page[`${name}_result`] && !result.content.firstChild) result.trigger("stale", {});
+    if (name === "vocabulary") views["vocabulary-result"]?.trigger("stale", {}); // the model may have changed
     views["compare-result"]?.offerDifference(name === "compare" ? undefined : false);
   },
 

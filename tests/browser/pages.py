@@ -51,6 +51,7 @@ class AppPage(Viewer):
         self.result = self.pane.locator("[id$=-result]:not(button)")
         if url:
             page.goto(url)
+        expect(self.box).to_be_visible()
         self.settle()
 
     def reload(self):
@@ -129,6 +130,8 @@ class AppPage(Viewer):
     def tab(self, name):
         self.page.get_by_role("tab", name=name, exact=True).click()
         expect(self.page.locator(f"#{name.lower()}")).to_be_visible()
+        if name != "Chat":
+            self.settle(self.result)
 
     def start(self, name, wait=True):
         button = self.button(name, self.pane)
@@ -148,7 +151,7 @@ class AppPage(Viewer):
         self.start("Compare")
 
     def audit(self):
-        self.doing(lambda: self.tab("Vocabulary"), self.page.locator("#vocabulary-result"))
+        self.tab("Vocabulary")
         self.start("Audit")
 
     def download(self, button):

@@ -1,6 +1,7 @@
 """The ways to serve the app other than on plain localhost. In each, every browser is a visitor of its own."""
 
 import runpy
+import socket
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -14,8 +15,9 @@ from playwright.sync_api import expect
 
 from tests.browser.pages import AppPage
 from tests.serving import app_with, serving, tiny_loader, wait_until, wind_down
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, app_process
 from tests.support.servers import free_port, program
+from viz.core.model_names import DEFAULT_MODEL
 
 NGINX = """
 daemon off; master_process off; pid {folder}/pid; error_log stderr;
@@ -35,6 +37,11 @@ http {{
     }}
 }}
 """
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def use_as_two_visitors(visit, url):
@@ -76,7 +83,7 @@ def test_behind_nginx(visit, tmp_path, tiny_folder, strips_prefix):
         (tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path, port=port, target=target))
         with subprocess.Popen([program("nginx"), "-e", "stderr", "-c", tmp_path / "nginx.conf"]) as nginx:
             try:
-                wait_until((tmp_path / "pid").exists)
+                wait_until(lambda: is_listening(port))
                 use_as_two_visitors(visit, f"http://127.0.0.1:{port}/app/")
             finally:
                 nginx.terminate()
@@ -97,25 +104,26 @@ def site_framing(url):
         site.shutdown()
 
 
-def test_as_a_space_inside_another_sites_frame(new_page, tmp_path, tiny_folder, monkeypatch):
-    monkeypatch.setenv("GRADIO_SERVER_NAME", "127.0.0.2")
-    monkeypatch.setenv("GRADIO_SSR_MODE", "true")
-    demo = runpy.run_path(ROOT / "app.py")["demo"]
-    demo.services.models._loader = lambda name, progress: tiny_loader(tiny_folder)("tiny", progress)
-    _, url, _ = demo.launch(server_port=free_port(), quiet=True, prevent_thread_lock=True)
-
+def test_as_a_space_inside_another_sites_frame(new_page, tiny_folder, monkeypatch):
     def enter(page):
         page.goto(site)
         return AppPage(page.frame("space"))
 
-    try:
-        with site_framing(url) as site:
-            page = new_page()
-            app = enter(page)
-            app.set(max_tokens=3)
-            app.send("In a frame")
-            expect(enter(page).panel("Chats")).to_contain_text("In a frame")
-            expect(enter(new_page()).panel("Chats")).to_contain_text("Your chats are saved here.")
-    finally:
-        wind_down(demo)
-        demo.close(verbose=False)
+    monkeypatch.setenv("GRADIO_SERVER_NAME", "127.0.0.2")
+    monkeypatch.setenv("GRADIO_SERVER_PORT", str(port := free_port()))
+    monkeypatch.setenv("GRADIO_SSR_MODE", "true")
+    with app_process("--model", tiny_folder) as (_, url), site_framing(url) as site:
+        assert url == f"http://127.0.0.2:{port}/"
+        page = new_page()
+        app = enter(page)
+        app.set(max_tokens=3)
+        app.send("In a frame")
+        expect(enter(page).panel("Chats")).to_contain_text("In a frame")
+        expect(enter(new_page()).panel("Chats")).to_contain_text("Your chats are saved here.")
+
+
+def test_app_py_has_the_blocks_and_loads_nothing_until_they_are_served():
+    demo = runpy.run_path(ROOT / "app.py")["demo"]
+    assert isinstance(demo, gr.Blocks)
+    assert demo.services.models.offered(is_shared=True) == [DEFAULT_MODEL]
+    assert not demo.services.models._slots

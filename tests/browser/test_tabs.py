@@ -160,7 +160,7 @@ def test_an_audit_and_meeting_its_tokens(visit, new_page, copier, tmp_path, tiny
 def test_the_page_offers_only_what_a_server_can_do(visit, tmp_path):
     with stand_in(openai(paced(0.001))) as server, serving_remote(tmp_path, server.url) as running:
         app = visit(running.url)
-        expect(app.pane.locator(".note")).to_contain_text("can't continue a reply")
+        expect(app.pane.locator(".why-not").first).to_contain_text("can't continue a reply")
         app.send()
         app.hover(app.tokens.last)
         expect(app.dropdown).to_contain_text("≥")
@@ -169,5 +169,5 @@ def test_the_page_offers_only_what_a_server_can_do(visit, tmp_path):
         expect(app.panel("Settings").get_by_text("More cuts")).to_be_hidden()
         for tab in ("Text", "Compare", "Vocabulary"):
             app.tab(tab)
-            expect(app.pane.locator(".note")).to_contain_text("This server (OpenAI-compatible)")
+            expect(app.pane.locator(".why-not").first).to_contain_text("This server (OpenAI-compatible)")
             expect(app.pane.locator(".task")).to_be_hidden()

@@ -82,7 +82,7 @@ def _lay_out(page: Page, blocks: gr.Blocks) -> None:
     gr.HTML(display, elem_id="toolbar", apply_default_css=False, js_on_load=None)
     with gr.Tabs(elem_id="tabs") as tabs:
         for title, build in TABS.items():
-            with gr.Tab(title, id=title.lower(), elem_id=title.lower(), render_children=True) as tab:
+            with gr.Tab(title, id=title.lower(), elem_id=title.lower()) as tab:
                 build(page, panels, tab)
             tab.select(None, js=script("tabShown", title.lower()))
     page.status.action("show_tab")(None, None, tabs, js=script("wantedTab"))

@@ -11,6 +11,7 @@ import gradio as gr
 from gradio.routes import App
 
 from viz.render.assets import STATIC, bundle, concatenated, render
+from viz.ui import token_view
 from viz.ui.access import LOOPBACK, Gate
 from viz.ui.limits import MAX_EVENTS
 from viz.ui.services import Services
@@ -70,7 +71,9 @@ class TokenhueBlocks(gr.Blocks):
 
 def _head() -> str:
     styles = concatenated([STATIC / "app" / name for name in _STYLES])
-    return str(render("app/head.html", styles=styles, script=bundle([STATIC / "app" / name for name in _SCRIPTS])))
+    return token_view.head() + str(
+        render("app/head.html", styles=styles, script=bundle([STATIC / "app" / name for name in _SCRIPTS]))
+    )
 
 
 def _exempt_from_proxy(host: str) -> None:

@@ -29,15 +29,8 @@ def script(function: str, *arguments: object) -> str:
 
 
 def view(name: str, **options: Any) -> TokenView:
-    made: TokenView = TokenView(toolbar="#toolbar form", elem_id=name, aside="", **options)
+    made: TokenView = TokenView(toolbar="#toolbar form", elem_id=name, aside="", head=None, **options)
     return made
-
-
-def why_not(ability: str) -> None:
-    """A note that the page's script fills in while the model's server can't do this."""
-    gr.HTML(
-        render("app/why_not.html", ability=ability), apply_default_css=False, js_on_load=None, elem_classes="why-not"
-    )
 
 
 def sidebar(name: str, width: int, position: Any = "right") -> gr.Sidebar:
@@ -53,6 +46,7 @@ class Page:
         self.status = view("status", render=False)
         self.loaded = self.status.action("loaded")  # once the remembered fields are filled in again
         self.remembered: list[Component] = []
+        self.excuses: list[tuple[str, gr.Markdown]] = []
         self.needing: list[tuple[Sequence[str], Block]] = []
 
     def remember(self, component: Remembered) -> Remembered:
@@ -63,6 +57,10 @@ class Page:
     def needs(self, abilities: Sequence[str], block: Block) -> None:
         """It is hidden while the model's server has none of these."""
         self.needing.append((abilities, block))
+
+    def why_not(self, ability: str) -> None:
+        """A note that says why, while the model's server can't do this."""
+        self.excuses.append((ability, gr.Markdown(visible=False, elem_classes="why-not")))
 
     def on(
         self,

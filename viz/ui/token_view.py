@@ -57,11 +57,10 @@ class TokenView(gr.HTML, metaclass=_PassesAsHTML):
         fixed: dict[str, Any] = {
             "html_template": _frame(has_toolbar=toolbar is True),
             "js_on_load": (STATIC / "component" / "boot.js").read_text(encoding="utf-8"),
-            "head": _head(),
             "apply_default_css": False,
             "toolbar_selector": toolbar if isinstance(toolbar, str) else None,
         }
-        super().__init__(value, **options | fixed)
+        super().__init__(value, **{"head": head()} | options | fixed)
 
     @property
     def branch(self) -> Listener:
@@ -136,7 +135,8 @@ def _frame(*, has_toolbar: bool) -> str:
 
 
 @cache
-def _head() -> str:
+def head() -> str:
+    """The script and styles that every view needs. A page with many can carry them once, and give each `head=None`."""
     script = page.viewer_script() + bundle([STATIC / "component" / "view.js"])
     styles = page.viewer_styles() + concatenated([STATIC / "component" / "view.css"])
     return str(render("component/head.html", script=script, styles=styles))

@@ -74,7 +74,7 @@ class SettingsPanel:
         page.on(moved, self._name_preset, shaping, [self._preset], only_latest=True)
 
         inputs = [self.model, self._typed_model, self._loaded_model]
-        outputs = [*inputs, *self.pickers, *(block for _, block in page.needing)]
+        outputs = [*inputs, *self.pickers, *(block for _, block in [*page.needing, *page.excuses])]
         page.on(self._typed_model.submit, self._type_model, inputs, outputs, view=page.status)
         page.on(self.model.input, self._choose_model, inputs, outputs, view=page.status)
         page.on(page.loaded, self._start, inputs, outputs, view=page.status)
@@ -131,13 +131,16 @@ class SettingsPanel:
         job.outputs[self._loaded_model] = name
         for abilities, block in self._page.needing:
             job.outputs[block] = gr.update(visible=not model.supports.isdisjoint(abilities))
+        for ability, note in self._page.excuses:
+            is_missing = ability not in model.supports
+            job.outputs[note] = gr.update(visible=is_missing, value=model.why_not(ability) if is_missing else "")
         if name != job.inputs[self._loaded_model]:  # its ids would be other tokens now
             bias = self.controls["logit_bias"]
             job.outputs[bias] = gr.update(value="", visible="logit_bias" in model.supports)
         self._show_model(job, model)
         if model.device_note:
             job.warn(model.device_note)
-        job.announce(unsupported={ability: model.why_not(ability) for ability in ABILITIES.keys() - model.supports})
+        job.announce(unsupported=sorted(ABILITIES.keys() - model.supports))
 
     def _offer_models(self, job: Job, chosen: str) -> None:
         is_owner = job.ticket.visitor.is_owner

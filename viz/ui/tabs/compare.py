@@ -8,7 +8,7 @@ from viz.analysis.comparing import Comparing, typed_contexts
 from viz.readers.items import whole_item
 from viz.ui import limits
 from viz.ui.job import Job, Showing, Stopped
-from viz.ui.page import Page, why_not
+from viz.ui.page import Page
 from viz.ui.panels import Panels
 from viz.ui.results import Result
 from viz.ui.tabs.scoring import ScoringTab
@@ -24,7 +24,7 @@ class CompareTab(ScoringTab):
     def __init__(self, page: Page, panels: Panels, tab: gr.Tab) -> None:
         super().__init__(page, panels)
         with gr.Column(elem_classes="scroll"):
-            why_not("score")
+            page.why_not("score")
             with gr.Column(elem_classes="task") as form:
                 self.add_source("Paste a text, to see where two models, or two contexts, disagree about it")
                 with gr.Row(elem_classes="pair"):

@@ -19,7 +19,7 @@ from viz.render.spans import Spans
 from viz.ui import limits
 from viz.ui.events import Forcing
 from viz.ui.job import Job, Showing, Stopped
-from viz.ui.page import Page, why_not
+from viz.ui.page import Page
 from viz.ui.panels import Panels
 from viz.ui.panels.chats import connect_opening, saved_file_button
 from viz.ui.patches import Append, Tokens
@@ -37,7 +37,7 @@ class TextTab(ScoringTab):
     def __init__(self, page: Page, panels: Panels, tab: gr.Tab) -> None:
         super().__init__(page, panels)
         with gr.Column(elem_classes="scroll"):
-            why_not("score")
+            page.why_not("score")
             with gr.Column(elem_classes="task") as form:
                 self.add_source("Paste a text, to see how likely the model finds each of its tokens")
                 with gr.Accordion("Context and first word", open=False):

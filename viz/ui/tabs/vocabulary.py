@@ -14,7 +14,7 @@ from viz.render import audit as rendering
 from viz.render.assets import render
 from viz.render.passage import passage
 from viz.ui.job import Job, Showing, Stopped
-from viz.ui.page import Page, view, why_not
+from viz.ui.page import Page, view
 from viz.ui.panels import Panels
 from viz.ui.patches import everything
 
@@ -37,7 +37,7 @@ class VocabularyTab:
     def __init__(self, page: Page, panels: Panels, tab: gr.Tab) -> None:
         self._settings, self._export = panels.settings, panels.export
         with gr.Column(elem_classes="scroll"):
-            why_not("logits")
+            page.why_not("logits")
             with gr.Column(elem_classes="task") as form:
                 gr.Markdown(_INTRODUCTION)
                 with gr.Row():
@@ -76,7 +76,7 @@ class VocabularyTab:
         page.on(
             start.click, self._audit, [*inputs, self._top, self._reference], outputs, view=summary, unless_busy=True
         )
-        page.on(tab.select, self._show_saved, inputs, outputs, view=summary, unless_busy=True)
+        page.on(summary.action("stale"), self._show_saved, inputs, outputs, view=summary, unless_busy=True)
         page.stop_on(stop.click, summary)
         page.on(self._kind.input, self._list, inputs, outputs)
         page.on(self._table.select, self._repeat, inputs, view=attempts)

@@ -3,7 +3,7 @@
 import gradio as gr
 
 from viz.render.assets import render
-from viz.ui.page import Page, script, view, why_not
+from viz.ui.page import Page, script, view
 from viz.ui.panels import Panels
 from viz.ui.tabs.chat.browsing import Browsing
 from viz.ui.tabs.chat.replying import EXAMPLES, Replying
@@ -20,7 +20,7 @@ class ChatTab:
             transcript = view("transcript")
             with gr.Column(elem_id="welcome"):
                 gr.Markdown(_WELCOME)
-                why_not("branch")
+                page.why_not("branch")
                 examples = gr.Dataset(
                     components=["html"],
                     samples=[[render("app/example.html", hint=hint, question=EXAMPLES[hint])] for hint in EXAMPLES],
