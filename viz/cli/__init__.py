@@ -16,13 +16,14 @@ from viz.cli.score import score
 from viz.cli.serve import serve
 from viz.cli.stopping import stoppable
 from viz.cli.view import view
+from viz.cli.why import attribute, fillings, look_ahead
 from viz.core.errors import TokenhueError
 
 INTERRUPTED = 130
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(serve)
-for command in (generate, score, compare, view, audit):
+for command in (generate, score, compare, view, look_ahead, fillings, attribute, audit):
     cli.command()(stoppable()(command))
 
 

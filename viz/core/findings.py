@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt
 
 MATTERS = 1.0  # bits: without such a sentence, the selection is at most half as likely
+EXACT = 3  # how many of the strongest sources get exact figures, at least
 _KEPT = 20  # fillings, and attributions, for each trace: an attribution repeats the whole context
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -74,14 +75,19 @@ class Attribution:
     unmeasured: NonNegativeInt = 0  # sentences that were left when it was stopped
 
     @property
+    def is_complete(self) -> bool:
+        """Whether every sentence has a figure, and the strongest have exact ones."""
+        return not self.unmeasured and not any(source.is_estimate for source in self.sources[:EXACT])
+
+    @property
     def verdict(self) -> str:
-        """Empty if some sentence stands out as a source."""
+        """Empty if some sentence stands out as a source, or may yet."""
         if self.unmeasured:
             return f"Stopped with {self.unmeasured:,} of the sentences not measured."
         if not self.sources:
             return "No whole sentence comes before this."
         helping = [source for source in self.sources if source.bits >= MATTERS]
-        if any(source.holds_selection or not source.is_question for source in helping):
+        if self.sources[0].is_estimate or any(one.holds_selection or not one.is_question for one in helping):
             return ""
         opening = "Only the question matters here" if helping else "Nothing in the context matters here"
         if any(source.holds_selection for source in self.sources):

@@ -38,13 +38,15 @@ _CONTEXT_LEFT_OUT = "What the model saw before this was left out of the export."
 def export(
     document: Document, form: str, by: str = "token", *, space_correction: bool = False, with_context: bool = True
 ) -> Iterator[str]:
-    """Only JSON holds what the model saw before a trace, such as a system prompt and earlier turns.
+    """Only JSON and attributions hold what the model saw before a trace, such as a system prompt and earlier turns.
 
-    Without `with_context` it doesn't, unless it is a whole conversation, which is made of those turns.
+    Without `with_context` they don't, unless it is a whole conversation, which is made of those turns.
     """
     if form == "csv":
         yield from to_csv(table(document, by, space_correction=space_correction))
     elif form == "html":
+        if not with_context and isinstance(document, list):
+            document = _with_traces(document, Trace.without_quoted_context)
         yield to_html(document)
     else:
         if not with_context and isinstance(document, Comparison):  # its labels are its contexts
@@ -146,7 +148,7 @@ def _without_paths(document: Document) -> Document:
 def _without_context(trace: Trace) -> Trace:
     if not trace.context_ids or trace.scoring.get("context") == "none":  # then it is at most a BOS token
         return trace
-    return replace(trace, context_ids=(), notes=(*trace.notes, _CONTEXT_LEFT_OUT))
+    return replace(trace.without_quoted_context(), context_ids=(), notes=(*trace.notes, _CONTEXT_LEFT_OUT))
 
 
 def _title(document: Document) -> str:

@@ -12,14 +12,13 @@ from viz.analysis.why.sentences import Sentence, sentences_in
 from viz.backends.model import Model
 from viz.backends.replay import ScoringReplay
 from viz.core.errors import InputError
-from viz.core.findings import Attribution, Source
+from viz.core.findings import EXACT, Attribution, Source
 from viz.core.reply import Work
 from viz.core.trace import Trace
 
 MAX_TOKENS = 256  # in a selection
-# How many of the strongest sources are really removed. Among weak ones, the screen's order is less sure.
-_EXACT, _EXACT_IF_UNCLEAR, _CLEAR_BITS = 3, 6, 2
-_MOST_TRIED = 8  # for that, as an exact figure may fall behind the next estimate
+_CLEAR_BITS, _EXACT_IF_UNCLEAR = 2, 6  # among weak sources the screen's order is less sure, so more are removed
+_MOST_TRIED = 8  # as an exact figure may fall behind the next estimate
 _INSTEAD_EXTRA, _LONGEST_INSTEAD = 6, 24  # tokens
 
 
@@ -41,7 +40,6 @@ class Attributing:
         self._logprob: float | None = None
         self._sentences: dict[int, Source] = {}  # by their start, and with no figure
         self._measured = {source.start: source for source in known.sources} if known else {}
-        self.measuring: int | None = None  # the start of the sentence that is being removed
 
     @property
     def share_done(self) -> float:
@@ -80,7 +78,7 @@ class Attributing:
             yield from self.measure(questions[-1])
         for _ in range(_MOST_TRIED):
             sources = self.finding.sources
-            count = _EXACT if sources and abs(sources[0].bits) >= _CLEAR_BITS else _EXACT_IF_UNCLEAR
+            count = EXACT if sources and abs(sources[0].bits) >= _CLEAR_BITS else _EXACT_IF_UNCLEAR
             if estimates := [source for source in sources[:count] if source.is_estimate]:
                 yield from self.measure(estimates[0].start)
 
@@ -96,10 +94,9 @@ class Attributing:
             raise InputError(f"No sentence before the selection starts at token {start}.")
         if start in self._measured and not self._measured[start].is_estimate:
             return
-        source, self.measuring = self._sentences[start], start
-        yield
+        source = self._sentences[start]
         removal = yield from self._replay.without(self._span(source), self._instead)
-        bits, self.measuring = self._bits(removal.logprob), None
+        bits = self._bits(removal.logprob)
         self._measured[start] = replace(source, bits=bits, is_estimate=False, instead=removal.instead)
         yield
 
