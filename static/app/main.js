@@ -4,6 +4,7 @@ import { forgetMemory, loadMemory, memory, rememberDisplay, saveMemory } from ".
 import { Panels } from "./panels.js";
 import { Pin } from "./pinning.js";
 import { Transcript } from "./transcript.js";
+import { Questions } from "./why.js";
 
 const PAGE_FIELDS = ["conversation", "leaf", "text_result", "compare_result"];
 const RESULT_VIEWS = { chat: "transcript", text: "text-result", compare: "compare-result" };
@@ -12,6 +13,7 @@ const views = {}; // by elem_id
 const busy = {}; // how many events are drawing in each
 const panels = new Panels();
 const pin = new Pin(views, panels);
+const questions = new Questions(views);
 let transcript, toolbar;
 let tab = "chat";
 let sent = "";
@@ -47,12 +49,14 @@ function goTo(conversation) {
 }
 
 function hear(view, data) {
+  if (data.report) return questions.hear(data.report);
   for (const name of PAGE_FIELDS) if (name in data) memory.page[name] = data[name];
   if ("conversation" in data) history.replaceState(null, "", Object.assign(new URL(location), { hash: chatKey() }));
   if ("sent" in data) {
     sent = data.sent;
     if (chatKey()) delete memory.systems[chatKey()]; // the new branch has it now
     transcript.follow();
+    view.viewer.why.close();
     view.trigger("sent", {});
   }
   if ("system" in data) {
@@ -85,6 +89,14 @@ function connect(view) {
       transcript.follow(false); // the panel narrows the chat, and the token must stay in sight
       pin.set(view, ...at);
     };
+  }
+  if (name === RESULT_VIEWS.chat || name === RESULT_VIEWS.text) {
+    view.actions.ask = (...question) => {
+      if (question[0] !== "look_ahead") transcript.follow(false);
+      return questions.ask(...question);
+    };
+    // On a server it costs money, so there it has a switch of its own.
+    view.actions.looksAhead = () => !unsupported.branch && toolbar.elements[unsupported.logits ? "ahead_on_server" : "ahead"].checked;
   }
   if (name === "transcript") transcript = new Transcript(view);
   if (name.endsWith("-result")) view.trigger("stale", {}); // Gradio builds a tab when it is first shown

@@ -16,6 +16,9 @@ export function delegate(root, type, selector, handle) {
   });
 }
 
+/** A notebook cell is in a shadow root, whose selection the document doesn't show. */
+export const selectionIn = (root) => root.getRootNode().getSelection?.() ?? getSelection();
+
 export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
 const handlersOf = new WeakMap();

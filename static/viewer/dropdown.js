@@ -1,5 +1,6 @@
 import { clamp, listenWhileConnected, make } from "./dom.js";
-import { perplexityText, probabilityText, sampledText } from "./formats.js";
+import { oneLine, perplexityText, probabilityText, sampledText } from "./formats.js";
+import { questionButtons } from "./selecting.js";
 
 const ID = "tokenhue-dropdown";
 // An event, as each cell of a notebook has its own copy of this script.
@@ -23,7 +24,8 @@ export class Dropdown {
     });
   }
 
-  show(passage, index, target, { canBranch, canInspect, passThrough }) {
+  /** With `ahead`, even an empty one, it has room for the rows' continuations, so that it doesn't move when they come. */
+  show(passage, index, target, { canBranch, canInspect, canAsk, ahead, passThrough }) {
     const token = passage.token(index);
     const pieces = passage.pieces(index);
     this.element.replaceChildren(
@@ -32,9 +34,11 @@ export class Dropdown {
         token.remark && make("p", { class: "remark" }, token.remark),
         ...(token.versus ? bothSides(passage, token) : [numbers(token, canBranch)]),
         token.forced && make("p", { class: "hint" }, "You chose this token. Any numbers are still the model's."),
-        canInspect && footer(canBranch),
+        canInspect && footer(canBranch, canAsk),
       ].filter(Boolean),
     );
+    this.element.classList.toggle("looking", Boolean(ahead));
+    this.showAhead(ahead ?? []);
     if (!this.element.isConnected) {
       document.dispatchEvent(new CustomEvent(OPENING, { detail: this }));
       this.root.append(this.element);
@@ -44,6 +48,10 @@ export class Dropdown {
     clearTimeout(this.#settling);
     this.element.classList.toggle("settling", passThrough);
     this.#settling = setTimeout(() => this.element.classList.remove("settling"), SETTLE_MS);
+  }
+
+  showAhead(continuations) {
+    this.element.querySelectorAll(".ahead").forEach((slot, row) => (slot.textContent = oneLine(continuations[row] ?? "")));
   }
 
   hide() {
@@ -98,7 +106,7 @@ function candidates(token, canBranch, title = "Token") {
         "aria-current": isChosen && "true",
         "data-row": canBranch && rows.indexOf(row),
       },
-      make("td", {}, make("code", {}, row.label), rank, make("i", { class: "bar" })),
+      make("td", {}, make("span", { class: "lead" }, make("code", {}, row.label), make("span", { class: "ahead" }), rank), make("i", { class: "bar" })),
       make("td", {}, probabilityText(row.logprob)),
       hasSampler && make("td", { class: row.cutBy && "cut" }, sampledText(row)),
     );
@@ -129,7 +137,7 @@ function pieceButtons(passage, pieces, current) {
   return make("p", { class: "pieces" }, `${pieces.length} pieces:`, ...pieces.map(button));
 }
 
-function footer(canBranch) {
+function footer(canBranch, canAsk) {
   const hint = make("span", {}, canBranch ? "Click a row to branch" : "");
-  return make("p", { class: "hint footer" }, hint, make("button", { "data-inspect": "" }, "Inspect"));
+  return make("p", { class: "hint footer" }, hint, ...(canAsk ? questionButtons() : []), make("button", { "data-inspect": "" }, "Inspect"));
 }

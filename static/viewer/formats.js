@@ -24,3 +24,5 @@ export function perplexityText({ perplexity, isLowerBound }) {
   const digits = perplexity.toLocaleString("en", { minimumFractionDigits: 4, maximumFractionDigits: 4 });
   return isLowerBound ? `≥${digits}` : digits;
 }
+
+export const oneLine = (text) => text.replace(/\r?\n/g, "↵").replaceAll("\t", "⇥");

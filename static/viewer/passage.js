@@ -73,6 +73,14 @@ export class Passage {
     return elements.find((element) => element.textContent.trim()) ?? elements[0] ?? this.body;
   }
 
+  /** Around the tokens from `start` up to `end`. */
+  range(start, end) {
+    const range = new Range();
+    range.setStartBefore(this.elements(start)[0] ?? this.body);
+    range.setEndAfter(this.elements(end - 1).at(-1) ?? this.body);
+    return range;
+  }
+
   leastSureFirst() {
     const bits = this.records.map((_, index) => this.token(index).bits);
     return [...bits.keys()].filter((index) => bits[index] !== null).sort((a, b) => bits[b] - bits[a]);

@@ -1,21 +1,27 @@
-import { clamp, delegate, listenWhileConnected } from "./dom.js";
+import { clamp, delegate, listenWhileConnected, selectionIn } from "./dom.js";
 import { Dropdown } from "./dropdown.js";
+import { LookAhead } from "./look_ahead.js";
 import { Passage } from "./passage.js";
 import { Plot } from "./plot.js";
 import { applyPalette, connectToolbar, showLegend } from "./toolbar.js";
+import { Why } from "./why.js";
 
 const LINGER_MS = 180;
+const DOUBLE_CLICK_MS = 220;
 
 /**
  * Brings the passages under `root` to life: the toolbar, and the dropdown by mouse, touch and keyboard.
  * `root` has the class "tokenhue". The toolbar may lie outside it, in another element of that class, or be absent.
- * `actions` are canBranch(passage), branch(passage, index, { row }) and inspect(passage, index, options).
+ * `actions` are canBranch(passage), branch(passage, index, { row }) and inspect(passage, index, options),
+ * and for why.js and look_ahead.js, ask(question, data, receive) and looksAhead().
  */
 export class Viewer {
   /** The token whose dropdown is open: { passage, index, anchor, line, marked, isHover }. */
   current = null;
   isEnabled = true;
   #leaving;
+  #clicking;
+  #lookAhead = new LookAhead(this);
   #isQuiet = false;
 
   constructor(root, { toolbar = root.querySelector(".toolbar"), actions = null } = {}) {
@@ -33,6 +39,7 @@ export class Viewer {
     this.#listenToPointer();
     this.#listenToKeys();
     this.#listenToSummaries();
+    this.why = new Why(this);
     listenWhileConnected(root, document, "copy", (event) => copyAsWritten(root, event));
     root.addEventListener("scroll", () => this.refresh(), true); // which doesn't leave a shadow root
     listenWhileConnected(root, window, "scroll", () => this.refresh(), true);
@@ -70,6 +77,8 @@ export class Viewer {
     this.dropdown.show(passage, index, rectangleOf(anchor, line), {
       canInspect: Boolean(this.actions?.inspect && passage.key),
       canBranch: Boolean(this.actions?.canBranch?.(passage)),
+      canAsk: this.why.canAsk(passage),
+      ahead: this.#lookAhead.open(passage, index),
       passThrough: isHover,
     });
   }
@@ -78,6 +87,7 @@ export class Viewer {
     this.#unmark();
     this.current = null;
     this.dropdown.hide();
+    this.#lookAhead.close();
   }
 
   #unmark() {
@@ -89,6 +99,7 @@ export class Viewer {
 
   /** Follows the open token after scrolling, or after its element was replaced. */
   refresh() {
+    this.why.refresh();
     if (!this.current) return;
     const { passage, index, anchor, line, isHover } = this.current;
     if (anchor.isConnected) {
@@ -123,7 +134,7 @@ export class Viewer {
     this.root.addEventListener("pointermove", (event) => {
       if (event.pointerType === "touch" || !this.isEnabled) return;
       const token = event.target.closest(".tok");
-      if (token && !event.buttons) {
+      if (token && !event.buttons && !this.why.selecting.isOffering) {
         clearTimeout(this.#leaving);
         if (token !== this.current?.anchor || lineAt(token, event) !== this.current.line) this.#openAt(token, event, true);
       } else if (this.dropdown.element.contains(event.target)) {
@@ -139,6 +150,7 @@ export class Viewer {
     });
     this.root.addEventListener("pointerleave", () => this.#leave());
     listenWhileConnected(this.root, document, "pointerdown", (event) => {
+      clearTimeout(this.#clicking);
       this.wasTouched = event.pointerType === "touch";
       if (!event.composedPath()[0].closest?.(".tok, .dropdown")) this.close();
     });
@@ -148,7 +160,9 @@ export class Viewer {
         if (token !== this.current?.anchor) event.preventDefault(); // in a link, the second tap follows it
         this.#openAt(token, event, false);
       } else if (!token.closest("a")) {
-        this.actions?.inspect?.(Passage.of(token), Number(token.dataset.i));
+        // A double click selects a word, and the inspector would move it from under the pointer.
+        const inspect = () => this.actions?.inspect?.(Passage.of(token), Number(token.dataset.i));
+        this.#clicking = setTimeout(inspect, this.actions?.ask ? DOUBLE_CLICK_MS : 0);
       }
     });
     delegate(this.dropdown.element, "click", "[data-row]", (row) => this.#branch(Number(row.dataset.row)));
@@ -239,7 +253,7 @@ export class Viewer {
 
 /** The browser would put tabs between a table's cells, and line ends where a long text is cut into parts. */
 function copyAsWritten(root, event) {
-  const selection = root.getRootNode().getSelection?.() ?? getSelection();
+  const selection = selectionIn(root);
   if (selection.isCollapsed || event.target.matches?.("input, textarea")) return;
   const range = selection.getRangeAt(0);
   const common = range.commonAncestorContainer;

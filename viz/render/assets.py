@@ -11,6 +11,7 @@ from markupsafe import Markup
 from viz.core.model_names import public_name
 from viz.core.trace import SAVED_RESPONSE
 from viz.render import formats
+from viz.render.findings import page_data
 
 _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent  # a wheel has them inside the package
@@ -31,7 +32,7 @@ _environment.filters.update(
         for name in ("cell", "label", "markdown_safe", "number", "percent", "sampled", "share")
     }
 )
-_environment.filters["public_name"] = public_name
+_environment.filters.update(public_name=public_name, page_data=page_data)
 _environment.globals.update(
     FINISHES=formats.FINISHES, PROBABILITIES=formats.PROBABILITIES, STAGES=formats.STAGES, SAVED_RESPONSE=SAVED_RESPONSE
 )

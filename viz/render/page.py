@@ -8,9 +8,23 @@ from markupsafe import Markup
 from viz.render.assets import STATIC, bundle, concatenated, render
 from viz.render.scales import DEFAULT_STEEPNESS, SCALES, css_channels
 
-_STYLES = ("base.css", "tokens.css", "markdown.css", "dropdown.css", "results.css")
+_STYLES = ("base.css", "tokens.css", "markdown.css", "dropdown.css", "why.css", "results.css")
 # Each comes after those that it imports.
-_SCRIPTS = ("dom.js", "formats.js", "toolbar.js", "passage.js", "dropdown.js", "plot.js", "viewer.js", "tables.js")
+_SCRIPTS = (
+    "dom.js",
+    "formats.js",
+    "toolbar.js",
+    "passage.js",
+    "selecting.js",
+    "dropdown.js",
+    "plot.js",
+    "look_ahead.js",
+    "shading.js",
+    "card.js",
+    "why.js",
+    "viewer.js",
+    "tables.js",
+)
 
 
 def toolbar(*, comparing: bool = False, in_app: bool = False) -> Markup:

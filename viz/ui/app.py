@@ -26,6 +26,7 @@ from viz.ui.tabs.compare import CompareTab
 from viz.ui.tabs.text import TextTab
 from viz.ui.tabs.vocabulary import VocabularyTab
 from viz.ui.visitors import OWNER
+from viz.ui.why import add_questions
 
 TABS = {"Chat": ChatTab, "Text": TextTab, "Compare": CompareTab, "Vocabulary": VocabularyTab}
 SUGGESTED_MODELS = (
@@ -86,6 +87,7 @@ def _lay_out(page: Page, blocks: gr.Blocks) -> None:
                 build(page, panels, tab)
             tab.select(None, js=script("tabShown", title.lower()))
     page.status.action("show_tab")(None, None, tabs, js=script("wantedTab"))
+    add_questions(page)
     panels.connect()
 
     names = [component.elem_id for component in page.remembered]

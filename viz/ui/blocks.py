@@ -18,7 +18,7 @@ from viz.ui.services import Services
 from viz.ui.theme import THEME
 
 _STYLES = ("shell.css", "panels.css", "chat.css", "tabs.css")
-_SCRIPTS = ("../viewer/dom.js", "memory.js", "panels.js", "pinning.js", "transcript.js", "main.js")
+_SCRIPTS = ("../viewer/dom.js", "memory.js", "panels.js", "pinning.js", "transcript.js", "why.js", "main.js")
 
 
 class TokenhueBlocks(gr.Blocks):

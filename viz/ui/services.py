@@ -37,6 +37,17 @@ class Services:
             raise InputError("That text has no numbers.")
         return trace
 
+    def replace_trace(self, visitor: str, key: str, trace: Trace) -> None:
+        """With one that has the same tokens. A reply that is still being written is left alone."""
+        holder, _, place = key.partition("/")
+        if holder.startswith(KEY_PREFIX):
+            self.results.find(visitor, holder).traces[int(place)] = trace
+            return
+        conversation = self.library.open(visitor, holder)
+        if not (turn := conversation.turn(place)).is_open:
+            turn.trace = trace
+            self.library.save(conversation, turn)
+
     def close(self) -> None:
         """Replies in progress are stopped and saved."""
         self.running.stop_all()

@@ -31,8 +31,8 @@ class ExportPanel:
             self._subject = gr.Radio([], label="What", elem_id="export-subject")
             self._form = gr.Radio(_choices(_FORMS), value="html", label="As", elem_id="export-form")
             self._with_context = gr.Checkbox(
-                label="Put the prompt in a reply's JSON",
-                info="The system prompt and all earlier turns, as ids. The inspector needs them.",
+                label="Put the prompt in a reply's file",
+                info="The system prompt and earlier turns: as ids in JSON, and as the sentences of “Why this?”.",
                 elem_id="export-context",
             )
             save = gr.Button("Save", variant="primary")

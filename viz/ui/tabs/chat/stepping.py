@@ -31,7 +31,7 @@ class Stepping:
             _offer_first_step(writer, source.parent)
             return
         job.model_of(trace, may_load=event.may_load)
-        start = replace(trace, tokens=trace.tokens[: event.index], finish="length")
+        start = replace(trace.cut_at(event.index), finish="length")
         children = writer.conversation.children()
         unused = (turn for turn in children[source.parent] if turn.stepping and turn.id not in children)
         turn = next((turn for turn in unused if turn.trace == start), None) or writer.editable(
@@ -80,7 +80,7 @@ class Stepping:
             writer.library.delete_branch(writer.conversation, turn.id)
             _offer_first_step(writer, turn.parent)
             return
-        _keep(writer, turn, replace(trace, tokens=trace.tokens[:-1], finish="length"))
+        _keep(writer, turn, replace(trace.cut_at(len(trace.tokens) - 1), finish="length"))
         is_on_show = turn is source and event.index == len(trace.tokens)
         _show_change(writer, turn, len(trace.tokens) - 1 if is_on_show else None)
 
