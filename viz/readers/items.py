@@ -40,10 +40,6 @@ def read_items(path: str | PathLike[str], column: str | None = None, *, encoding
     return items_in(Source.from_path(path, encoding=encoding), column)
 
 
-def parse_items(text: str, name: str, column: str | None = None) -> list[Item]:
-    return items_in(Source(text, name), column)
-
-
 def whole_item(source: Source) -> Item:
     if is_binary_table(source):
         columns = ", ".join(columns_in(source))

@@ -110,11 +110,3 @@ class Source:
     def _not_text(self, cause: str = "") -> InputError:
         kind = f"text in {self.encoding}" if self.encoding else "text"
         return InputError(f"{self.name} isn't {kind}{cause}. Save it as plain text, in UTF-8.")
-
-
-def decode(data: bytes, name: str, limit: int = MAX_TEXT_BYTES) -> str:
-    return Source(data, name, limit).text
-
-
-def read_text(path: str | PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
-    return Source.from_path(path, limit=limit).text
