@@ -2,6 +2,7 @@
 
 import gc
 import random
+import secrets
 import sqlite3
 import threading
 import time
@@ -17,7 +18,7 @@ import pytest
 
 import viz
 from tests.serving import serving, wait_until
-from tests.support.client import Client, Outcome
+from tests.support.client import Client
 from tests.support.measuring import timed
 from tests.support.programs import app_process
 from tests.test_limits import PAST_LIMITS
@@ -29,6 +30,7 @@ from viz.ui.visitors import OWNER
 
 pytestmark = pytest.mark.stress
 STORY = "Write a long story about a lighthouse."
+LONG = {"max_tokens": 400, "seed": "1"}
 
 
 @pytest.fixture
@@ -47,12 +49,13 @@ def megabytes():
     return psutil.Process().memory_info().rss / 1e6
 
 
-def until_tokens(client, route, **body):
-    """A reply under way: its events so far, and those to come."""
-    events, seen = client.events(route, settings={"max_tokens": 400, "seed": 1}, **body), Outcome()
-    while not seen.of("tokens"):
-        seen.append(next(events))
-    return seen, events
+def stopped_reply(client, message, before_stopping=lambda: None, **fields):
+    session = secrets.token_hex(6)
+    reply, events = client.start("replying.send", session=session, prompt=message, settings=LONG, **fields)
+    before_stopping()
+    client.stop(session)
+    list(events)
+    return reply
 
 
 def assert_sound(home):
@@ -64,7 +67,7 @@ def assert_sound(home):
 def test_sixteen_visitors_get_the_replies_that_they_get_alone():
     def visit(seed):
         with Client(url, SMALL) as client:
-            return client.say(f"{STORY} Make it number {seed}.", settings={"max_tokens": 64, "seed": seed}).text
+            return client.say(f"{STORY} Make it number {seed}.", settings={"max_tokens": 64, "seed": str(seed)}).text
 
     with app_process("--model", SMALL, "--shared") as (_, url), ThreadPoolExecutor(16) as pool:
         visit(99)
@@ -80,14 +83,11 @@ def test_two_hundred_rounds_leave_nothing_behind(running):
     def rounds(count):
         for number in range(count):
             with Client(running.url, SMALL) as client:
-                reply, events = until_tokens(client, "chat/send", job="reply", message=f"{STORY} {number}")
-                client.call("control/stop", job="reply")
-                reply.extend(events)
-                _, events = until_tokens(client, "chat/branch", **reply.on, keep=0, row=1)
-                assert STORY in client.call("conversations/open", **reply.on).text
+                reply = stopped_reply(client, f"{STORY} {number}")
+                _, events = client.start("replying.branch", {"key": reply.key, "index": 0, "row": 1}, settings=LONG)
+                assert client.reopen(reply.conversation).texts[0] == f"{STORY} {number}"
                 events.close()
-        wait_until(lambda: not running.app.jobs.running)
-        wait_until(lambda: not any(thread.name == "tokenhue-job" for thread in threading.enumerate()))
+        wait_until(lambda: not running.app.running.tickets)
         return megabytes(), psutil.Process().num_threads()
 
     (before, threads_before), (after, threads_after) = rounds(50), rounds(200)
@@ -100,13 +100,14 @@ def test_two_hundred_rounds_leave_nothing_behind(running):
 
 def test_switching_models_in_mid_reply_ten_times(running):
     names, models, sizes = [SMALL, GPT2, DISTILGPT2] * 4, weakref.WeakSet(), []
+
+    def switch(name, following):
+        models.add(running.app.models.loaded(name))
+        assert client.run("settings.choose_model", model=following).outputs["loaded-model"] == following
+
     with Client(running.url) as client:
         for name, following in pairwise(names[:11]):
-            reply, events = until_tokens(client, "chat/send", job="reply", message=STORY, model=name)
-            models.add(running.app.models.loaded(name))
-            assert not client.run("control/load", model=following).error
-            client.call("control/stop", job="reply")
-            reply.extend(events)
+            reply = stopped_reply(client, STORY, partial(switch, name, following), model=name)
             assert reply.text and not reply.error
             assert running.app.trace(OWNER, reply.key).model == name
             sizes.append(megabytes())
@@ -121,7 +122,7 @@ def test_twenty_kills_lose_no_finished_message(home):
             reply = client.say(STORY)
             threading.Timer(chance.uniform(0, 1.5), process.kill).start()
             with suppress(httpx.TransportError):
-                while True:
+                while reply.is_finished:
                     finished.append(reply)
                     reply = client.say("Go on.", after=reply, settings={"max_tokens": chance.randint(1, 4)})
     store = Database(home / "conversations.sqlite")
@@ -138,9 +139,9 @@ def test_requests_past_the_limits_under_a_cap_on_memory_and_time(tiny_folder):
         process, slowest = psutil.Process(started.pid), 0
         process.rlimit(psutil.RLIMIT_DATA, [process.memory_info().data + 2**30] * 2)
         process.rlimit(psutil.RLIMIT_CPU, [int(sum(process.cpu_times()[:2])) + 30] * 2)
-        for route, body, message in PAST_LIMITS:
-            request, start = body(), time.perf_counter()
-            assert message in client.run(route, **request).error
+        for name, fields, message in PAST_LIMITS:
+            request, start = fields(client), time.perf_counter()
+            assert message in client.run(name, **request).error
             slowest = max(slowest, time.perf_counter() - start)
         assert not client.say().error
     print(f"\n{len(PAST_LIMITS)} requests past limits, with 1 GB and 30 s to spend: slowest refusal {slowest:.2f} s")
@@ -158,7 +159,7 @@ def test_two_copies_share_a_data_folder(home, tiny_folder):
             replies = [reply for some in pool.map(chatter, [one, other] * 2) for reply in some]
     saved = Database(home / "conversations.sqlite").load(OWNER, first.conversation)
     print(f"\nTwo copies: {len(replies)} replies to one conversation, {len(saved.turns)} messages in it")
-    assert not [reply for reply in replies if reply.error or reply.of("warning")]
+    assert not [reply for reply in replies if reply.error or reply.warnings]
     assert [saved.turn(reply.turn).content for reply in replies] == [reply.text for reply in replies]
     assert_sound(home)
 
@@ -171,13 +172,12 @@ def test_a_thousand_conversations(running, home, smol):
         conversation.add(Turn(parent=question.id, role="assistant")).set_trace(trace)
         store.save(conversation, conversation.turns.values(), is_new=True)
     with Client(running.url, SMALL) as client:
-        client.run("control/load")
-        for work, route, body, expected in (
-            ("list", "search", {}, "Chat 999."),
-            ("search", "search", {"text": "chat 0."}, "Chat 0."),
-            ("open", "open", {"conversation": conversation.id}, "Chat 999."),
+        client.run("settings.start")
+        for work, ask_app, expected in (
+            ("list", client.chats, "Chat 999."),
+            ("search", partial(client.chats, "chat 0."), "Chat 0."),
+            ("open", lambda: client.reopen(conversation.id).texts, "Chat 999."),
         ):
-            seconds = timed(partial(client.call, f"conversations/{route}", **body))
-            print(f"\n1,000 conversations: {work} in {seconds * 1000:.0f} ms", end="")
-            assert expected in client.call(f"conversations/{route}", **body).json()["html"]
+            print(f"\n1,000 conversations: {work} in {timed(ask_app) * 1000:.0f} ms", end="")
+            assert ask_app()[0] == expected
     print(f"; {store.path.stat().st_size / 1e6:.0f} MB on disk")

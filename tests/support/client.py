@@ -23,6 +23,7 @@ class Outcome:
     outputs: Json = field(default_factory=dict)  # by elem_id
     warnings: list[str] = field(default_factory=list)
     error: str = ""
+    is_finished: bool = False
     size: int = 0  # in bytes
     start: Json = field(default_factory=dict)  # the page's state before it
 
@@ -131,6 +132,7 @@ class Client(httpx.Client):
                     for output, value in zip(names, values, strict=True):
                         outcome.take(output, value, seen)
                 elif message["msg"] == "process_completed":
+                    outcome.is_finished = True
                     outcome.error = "" if message["success"] else html.unescape(message["output"]["error"] or "?")
                     yield outcome
                     return
