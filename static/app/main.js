@@ -127,6 +127,9 @@ document.addEventListener("view:announce", ({ detail }) => hear(detail.view, det
 document.addEventListener("view:change", ({ detail }) => {
   if (detail.view === views.transcript) transcript.changed(detail);
   if (detail.view === views["compare-result"] && tab === "compare") detail.view.offerDifference();
+  const { root } = detail.view;
+  const isBelowTheFold = detail.patch.type === "replace" && root.getBoundingClientRect().top > innerHeight - 80;
+  if (isBelowTheFold && root.closest("[id$=-result]")) root.scrollIntoView({ block: "start" });
   if (detail.view === views.attempts) detail.view.root.scrollIntoView({ block: "nearest" });
   pin.refresh(detail.view);
 });

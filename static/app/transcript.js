@@ -30,7 +30,7 @@ export class Transcript {
     delegate(content, "click", "[data-copy]", copy);
     delegate(content, "click", "[data-edit]", (button) => this.#edit(button.closest(".message")));
     delegate(content, "click", "[data-action], [data-statistics]", ({ dataset }) => {
-      this.follow(["retry", "continue", "step", "rewind"].includes(dataset.action));
+      this.follow(["retry", "continue", "step"].includes(dataset.action));
     });
   }
 
@@ -58,7 +58,7 @@ export class Transcript {
     }
     if (lostFocus) this.#refocus(lostFocus);
     if (patch.type === "fill") this.view.slot(patch.slot)?.scrollIntoView({ block: "nearest" });
-    const choices = content.lastElementChild?.querySelector(".choices:empty:not(.asked)");
+    const choices = content.querySelector(".choices:empty:not(.asked)");
     choices?.classList.add("asked");
     if (choices) this.view.trigger("choices", { key: choices.dataset.after });
   }

@@ -138,8 +138,6 @@ def test_step_by_step(chat, running):
         chat.doing(chat.more("Step").click)
         expect(choices).to_have_count(10)
         assert len(saved_turns(chat, running)) == 2  # nothing is saved before the first token
-        chat.reload()
-    chat.doing(chat.more("Step").click)
     chat.doing(choices.nth(3).click)
     expect(chat.reply.locator(".tok.forced")).to_have_count(1)
     chat.press("Let the sampler pick →")

@@ -1,4 +1,4 @@
-"""Writing a reply one token at a time. Until it has a token it is only an offer under its question, and isn't saved."""
+"""Writing a reply one token at a time. Until it has a token it is only an offer in the page, and isn't saved."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,7 +28,7 @@ class Stepping:
         writer = Writer(job, event.conversation)
         source, trace = writer.finished_reply(event.turn)
         if not event.index:
-            _offer_first_step(writer, source.parent)
+            _offer_first_step(writer, source.parent, under=source.id)
             return
         job.model_of(trace, may_load=event.may_load)
         start = replace(trace.cut_at(event.index), finish="length")
@@ -78,7 +78,8 @@ class Stepping:
         if len(trace.tokens) <= 1:
             turn.is_open = False
             writer.library.delete_branch(writer.conversation, turn.id)
-            _offer_first_step(writer, turn.parent)
+            writer.show(None, writer.conversation.leaf)
+            _offer_first_step(writer, turn.parent, under=writer.conversation.leaf)
             return
         _keep(writer, turn, replace(trace.cut_at(len(trace.tokens) - 1), finish="length"))
         is_on_show = turn is source and event.index == len(trace.tokens)
@@ -107,11 +108,10 @@ def _before_any_token(writer: Writer, model: Model, question: Turn, system: str)
     return generation.traces[0]
 
 
-def _offer_first_step(writer: Writer, question_id: str | None) -> None:
+def _offer_first_step(writer: Writer, question_id: str | None, *, under: str | None) -> None:
     question = writer.conversation.turn(question_id or "")
-    writer.show(question.parent, question.id)
     html = render("app/stepping.html", key=writer.transcript.key(question), index=0, can_go_on=True)
-    writer.job.draw(Fill(type="fill", slot=question.id, html=html))
+    writer.job.draw(Fill(type="fill", slot=under or question.id, html=html))
 
 
 def _keep(writer: Writer, turn: Turn, trace: Trace) -> None:
