@@ -82,6 +82,14 @@ def test_a_lora_adapter_in_training(tiny_folder):
     assert worst_error(trace, tuned.eval()) < 1e-4 < worst_error(trace, plain_model(tiny_folder))
 
 
+def test_a_compiled_model_stays_compiled(tiny_folder):
+    theirs = plain_model(tiny_folder)
+    compiled = torch.compile(theirs, backend="eager")
+    before = state_of(compiled)
+    assert worst_error(adopt(compiled).score(PROSE), theirs) < 1e-4
+    assert state_of(compiled) == before
+
+
 def test_it_can_be_audited(copier):
     report = viz.audit_vocabulary(adopt(plain_model(copier)), top=8)
     assert sorted(token.id for token in report.verified) == PLANTED
