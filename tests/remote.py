@@ -50,7 +50,7 @@ def vllm(model, max_model_len=2048):
         if "messages" in body:
             options = {"tools": body.get("tools"), **body.get("chat_template_kwargs", {})}
             return tokenizer.apply_chat_template(
-                body["messages"], add_generation_prompt=True, return_dict=False, **options
+                body["messages"], add_generation_prompt=body["add_generation_prompt"], return_dict=False, **options
             )
         return tokenizer.encode(body["prompt"], add_special_tokens=body["add_special_tokens"])
 

@@ -87,7 +87,7 @@ def test_stop_closes_the_connection():
     assert stream.trace.finish == "cancelled"
 
 
-@pytest.mark.parametrize("start", [lambda model: model.start("a"), lambda model: model.start_scoring(["a", "b"])])
+@pytest.mark.parametrize("start", [lambda model: model.start("a"), lambda model: model.start_scoring(["a"])])
 def test_stop_interrupts_tokenising(start):
     def endless():
         while True:

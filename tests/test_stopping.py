@@ -53,13 +53,14 @@ def rows_of(path):
 
 @pytest.mark.parametrize("number", SIGNALS)
 def test_score_keeps_its_part_beside_the_target(command, tiny_folder, tmp_path, monkeypatch, number):
-    signal_at(monkeypatch, Reply, "add", 400, number)
+    signal_at(monkeypatch, Reply, "add", 10_000, number)
     result = command("score", "items.txt", "--lines", "--model", tiny_folder, "--by", "word", "--output", "out.csv")
     assert (result.code, (tmp_path / "out.csv").read_text()) == (128 + number, GOOD)
     finishes = {row["item"]: row["finish"] for row in rows_of(tmp_path / "out.partial.csv")}
     scored = list(finishes.values()).count("scored")
-    assert (len(finishes), set(finishes.values())) == (300, {"scored", "cancelled"})
-    assert f"Partial: {scored} of 300 texts" in result.err and "out.partial.csv" in result.err
+    assert 0 < scored < 300 and list(finishes) == [str(item) for item in range(1, len(finishes) + 1)]
+    assert set(list(finishes.values())[scored:]) <= {"cancelled"} and len(finishes) <= scored + 1
+    assert f"Partial: {scored} of 300 items" in result.err and "out.partial.csv" in result.err
 
 
 @pytest.mark.parametrize("number", SIGNALS)
@@ -121,11 +122,11 @@ def test_the_item_that_fails_is_named(command, tiny, tmp_path):
         model.model.embed_tokens.weight[tiny.vocabulary.encode("#")] = float("nan")
 
     folder = save_tiny(tmp_path / "model", edit=spoil)
-    (tmp_path / "items.txt").write_text("\n".join(["The ferry", f"{PROSE}#", "The pier"]))
+    (tmp_path / "items.txt").write_text("\n".join(["The ferry", f"{PROSE * 3}#", "The pier"]))
     result = command("score", "items.txt", "--lines", "--model", folder, "--by", "text", "--output", "out.csv")
     assert (result.code, (tmp_path / "out.csv").read_text()) == (1, GOOD)
     assert "tokenhue: item 2: The model's arithmetic overflowed" in result.err
-    assert [row["finish"] for row in rows_of(tmp_path / "out.partial.csv")] == ["scored", "error", "scored"]
+    assert [row["finish"] for row in rows_of(tmp_path / "out.partial.csv")] == ["scored", "error"]
 
 
 def test_a_result_that_lacks_a_file_is_partial(command, tiny_folder, tmp_path):

@@ -6,15 +6,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from viz.analysis.audit.running import audit_vocabulary as audit_vocabulary
     from viz.analysis.comparing import compare as compare
+    from viz.analysis.datasets import choose_each as choose_each
+    from viz.analysis.datasets import score_each as score_each
+    from viz.analysis.drift import compare_each as compare_each
     from viz.backends import load as load
     from viz.backends.model import Model as Model
+    from viz.core.choice import Choice as Choice
+    from viz.core.choice import Question as Question
     from viz.core.comparison import Comparison as Comparison
     from viz.core.errors import InputError as InputError
     from viz.core.errors import ModelError as ModelError
     from viz.core.errors import TokenhueError as TokenhueError
+    from viz.core.tallies import tally as tally
     from viz.core.trace import Candidate as Candidate
     from viz.core.trace import Token as Token
     from viz.core.trace import Trace as Trace
+    from viz.readers.chats import read_chats as read_chats
     from viz.readers.items import Item as Item
     from viz.readers.items import read_items as read_items
     from viz.readers.saved import read as read
@@ -28,6 +35,11 @@ _MODULES = {
     "analysis.audit.running": ["audit_vocabulary"],
     "backends": ["load"],
     "analysis.comparing": ["compare"],
+    "analysis.datasets": ["choose_each", "score_each"],
+    "analysis.drift": ["compare_each"],
+    "core.choice": ["Choice", "Question"],
+    "core.tallies": ["tally"],
+    "readers.chats": ["read_chats"],
     "backends.model": ["Model"],
     "core.comparison": ["Comparison"],
     "core.errors": ["InputError", "ModelError", "TokenhueError"],

@@ -1,6 +1,6 @@
 import { delegate } from "./dom.js";
 
-/** Searching, sorting and unfolding, for the tables of an audit under `root`. */
+/** Searching, sorting and unfolding, for the tables of an audit or a data set under `root`. */
 export function connectTables(root) {
   function refresh(listing) {
     const wanted = root.querySelector(".filter").value.trim().toLowerCase();
@@ -13,6 +13,13 @@ export function connectTables(root) {
     if (unfold) unfold.hidden = Boolean(wanted);
   }
 
+  function showItem(row) {
+    const dataset = row.closest(".dataset");
+    for (const other of dataset.querySelectorAll("[data-shows]")) other.ariaCurrent = other === row;
+    for (const item of dataset.querySelectorAll("[data-item]")) item.hidden = item.dataset.item !== row.dataset.shows;
+  }
+
+  delegate(root, "focusin", "[data-shows]", showItem);
   delegate(root, "input", ".filter", () => root.querySelectorAll(".listing").forEach(refresh));
   delegate(root, "click", "[data-unfold]", (button) => {
     button.ariaExpanded = button.ariaExpanded !== "true";

@@ -1,16 +1,19 @@
-"""Scores one text on two sides in step, so that their full distributions meet without being stored."""
+"""Scores texts on two sides in step, so that their full distributions meet without being stored."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 
-from viz.backends.model import Model, Scoring, run_to_end
+from viz.backends.model import Model, run_to_end
 from viz.core.comparison import Comparison
 from viz.core.errors import InputError, TokenhueError
-from viz.core.prompt import Prompt
+from viz.core.prompt import Prompt, words_in
 from viz.core.reply import Work
-from viz.core.trace import shared_length
+from viz.core.trace import Token, Trace, shared_length
 from viz.readers.items import Item
+
+Sides = tuple[Item, Item]  # one text, with each side's context
+_ROUNDING = 1e-5  # by which a server's probabilities may add up to too much
 
 
 def compare(
@@ -25,17 +28,22 @@ def compare(
     exact_join: bool = False,
 ) -> Comparison:
     """`text` under two models, or after two contexts. With two models, B sees `context` unless it has its own."""
-    if not all(isinstance(model, Model) for model in (a, b or a)):
-        raise InputError("compare takes models, not names. Get each with viz.load(name).")
+    check_models(a, b or a)
     if b and context_b is None:
         context_b = context
-    comparing = Comparing(text, (a, b or a), (context, context_b), bos, alternatives, exact_join=exact_join)
+    sides = sides_of(Item(text, {}), (context, context_b))
+    comparing = Comparing([sides], (a, b or a), bos, alternatives, exact_join)
     try:
         run_to_end(comparing.work)
     except TokenhueError as error:
-        error.traces = [comparing.result.a, comparing.result.b]
+        error.traces = [comparing.result().a, comparing.result().b]
         raise
-    return comparing.result
+    return comparing.result()
+
+
+def check_models(*models: object) -> None:
+    if not all(isinstance(model, Model) for model in models):
+        raise InputError("compare takes models, not names. Get each with viz.load(name).")
 
 
 def typed_contexts(models: Sequence[Model], typed: Sequence[tuple[str, str]], *, raw: bool) -> list[Prompt | None]:
@@ -44,44 +52,65 @@ def typed_contexts(models: Sequence[Model], typed: Sequence[tuple[str, str]], *,
     return [model.as_context(*side, raw=raw, in_chat=in_chat) for model, side in zip(models, typed, strict=True)]
 
 
+def contexts_for(
+    item: Item, models: Sequence[Model], typed: Sequence[tuple[str, str]], *, raw: bool
+) -> list[Prompt | None]:
+    """As `typed_contexts`, but a table's context takes the place of both prompts."""
+    own = item.context if isinstance(item.context, str) else ""
+    return typed_contexts(models, [(own or prompt, system) for prompt, system in typed], raw=raw)
+
+
+def sides_of(item: Item, contexts: Sequence[Prompt | None]) -> Sides:
+    """A text on its own is labelled with each side's context. A list's items have labels already."""
+
+    def side(context: Prompt | None) -> Item:
+        labels = item.labels or ({"context": words_in(context) or "an empty message"} if context else {})
+        return item.changed(context=context, labels=labels)
+
+    return side(contexts[0]), side(contexts[1])
+
+
 class Comparing:
     def __init__(
         self,
-        text: str | Item,
+        texts: Sequence[Sides],
         models: Sequence[Model],
-        contexts: Sequence[Prompt | None],
-        bos: bool,
-        alternatives: int,
-        *,
+        bos: bool = False,
+        alternatives: int = 5,
         exact_join: bool = False,
     ) -> None:
         a, b = models
-        if a is b and contexts[0] == contexts[1]:
+        if a is b and all(one.context == other.context for one, other in texts):
             raise InputError("Both sides are the same. Give a second model, or a different context.")
-        self._a, self._b = (
-            _start(model, text, context, bos, alternatives, exact_join)
-            for model, context in zip(models, contexts, strict=True)
-        )
-        self._kl: list[float | None] = []
-        self._paired = 0  # how many tokens at the end are the same on both sides; a context can change the first few
+        self.sides = [
+            model.start_scoring(
+                [text[side] for text in texts], None, bos, alternatives=alternatives, exact_join=exact_join
+            )
+            for side, model in enumerate(models)
+        ]
+        self._replies = list(zip(self.sides[0].replies, self.sides[1].replies, strict=True))
+        self._kl: list[list[float | None]] = []
+        self._paired: list[int] = []  # how many tokens at the end are the same; a context can change the first few
         if a.shares_vocabulary(b):
-            self._kl = [None] * len(self._a.ids[0])
-            self._paired = shared_length(self._a.ids[0][::-1], self._b.ids[0][::-1])
-            self._a.replies[0].steps, self._b.replies[0].steps = deque(), deque()
+            for ours, theirs in zip(self.sides[0].ids, self.sides[1].ids, strict=True):
+                self._kl.append([None] * len(ours))
+                self._paired.append(shared_length(ours[::-1], theirs[::-1]))
+            for reply in (*self.sides[0].replies, *self.sides[1].replies):
+                reply.steps = deque()
         self.work = self._run()
 
     @property
-    def sides(self) -> tuple[Scoring, Scoring]:
-        return self._a, self._b
-
-    @property
     def share_done(self) -> float:
-        return (self._a.share_done + self._b.share_done) / 2
+        return sum(side.share_done for side in self.sides) / 2
 
-    @property
-    def result(self) -> Comparison:
-        a, b = self._a.replies[0].trace, self._b.replies[0].trace
-        return Comparison(a, b, tuple(self._kl[: len(a.tokens)]))
+    def is_done(self, place: int) -> bool:
+        return all(reply.finish for reply in self._replies[place])
+
+    def result(self, place: int = 0) -> Comparison:
+        a, b = (reply.trace for reply in self._replies[place])
+        if self._kl:
+            return Comparison(a, b, tuple(self._kl[place][: len(a.tokens)]))
+        return Comparison(a, b, top_list_divergences(a, b) if a.server or b.server else ())
 
     def _run(self) -> Work:
         going = list(self.sides)
@@ -92,41 +121,47 @@ class Comparing:
                     next(behind.work)
                 except StopIteration:
                     going.remove(behind)
-                self._pair_steps()
+                for place in range(len(self._kl)):
+                    self._pair_steps(place)
                 yield
         except Exception as error:
             for side in self.sides:
                 side.fail(error)
             raise
         finally:
-            self._a.cancel()
-            self._b.cancel()
+            for side in self.sides:
+                side.cancel()
 
-    def _pair_steps(self) -> None:
-        ours, theirs = self._a.replies[0].steps, self._b.replies[0].steps
+    def _pair_steps(self, place: int) -> None:
+        ours, theirs = (reply.steps for reply in self._replies[place])
+        length_a, length_b = (len(side.ids[place]) for side in self.sides)
         while ours and theirs:
-            left_a, left_b = _left(self._a), _left(self._b)
-            if left_a == left_b and left_a <= self._paired:
-                self._kl[len(self._kl) - left_a] = ours[0].divergence(theirs[0])
+            (index_a, step_a), (index_b, step_b) = ours[0], theirs[0]
+            left_a, left_b = length_a - index_a, length_b - index_b
+            if left_a == left_b <= self._paired[place]:
+                self._kl[place][index_a] = step_a.divergence(step_b)
             if left_a >= left_b:
                 ours.popleft()
             if left_b >= left_a:
                 theirs.popleft()
 
 
-def _left(side: Scoring) -> int:
-    """How many tokens there are from the oldest waiting step to the end of the text."""
-    reply = side.replies[0]
-    return len(side.ids[0]) - len(reply) + len(reply.steps or ())
+def top_list_divergences(a: Trace, b: Trace) -> tuple[float | None, ...]:
+    """A lower bound on each token's KL, where both sides have the same ids; otherwise nothing."""
+    if a.ids != b.ids or None in a.ids:
+        return ()
+    return tuple(map(_top_list_divergence, a.tokens, b.tokens))
 
 
-def _start(
-    model: Model, text: str | Item, context: Prompt | None, bos: bool, alternatives: int, exact_join: bool
-) -> Scoring:
-    scoring = model.start_scoring([text], context, bos, alternatives=alternatives, exact_join=exact_join)
-    if context:
-        parts = [context] if isinstance(context, str) else context
-        contents = (part.get("content") if isinstance(part, dict) else part for part in parts)
-        words = " | ".join(str(content) for content in contents if content != "") or "an empty message"
-        scoring.replies[0].metadata = replace(scoring.replies[0].metadata, labels={"context": words})
-    return scoring
+def _top_list_divergence(a: Token, b: Token) -> float | None:
+    """Over the tokens that both list, and all others as one. Taking tokens together can only lower KL."""
+    if not (a.top and b.top):
+        return None
+    ours, theirs = ({row.id: row.logprob for row in token.listed if row.id is not None} for token in (a, b))
+    both = [(p, q) for token_id, p in ours.items() if p is not None and (q := theirs.get(token_id)) is not None]
+    divergence = sum(math.exp(p) * (p - q) for p, q in both)
+    rest_a = 1 - sum(math.exp(p) for p, _ in both)
+    rest_b = max(1 - sum(math.exp(q) for _, q in both), 0) + _ROUNDING
+    if rest_a > 0:
+        divergence += rest_a * math.log(rest_a / rest_b)
+    return max(divergence, 0.0)

@@ -2,18 +2,28 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from viz.backends.parsing import parse_reply
 from viz.backends.replay import Replay
-from viz.core.errors import InputError, ModelError, naming_failure
+from viz.backends.scoring import Scorable, Scoring, option_items, scorables
+from viz.core.choice import CHOICE_ALTERNATIVES, Choice, Question
+from viz.core.errors import InputError, ModelError
 from viz.core.findings import Attribution, Fillings
-from viz.core.joining import Join, join
 from viz.core.model_names import public_name
-from viz.core.prompt import Message, Prefix, Prompt, Tools, check_prompt, check_text, tools_of, without_records
+from viz.core.prompt import (
+    CheckedPrompt,
+    Prefix,
+    Prompt,
+    Tools,
+    check_messages,
+    check_prompt,
+    tools_of,
+    without_records,
+)
 from viz.core.reply import Generation, Reply, Stream
 from viz.core.settings import MAX_SEED, SETTINGS, Settings
 from viz.core.step import Step
@@ -21,11 +31,9 @@ from viz.core.trace import Candidate, Probabilities, Trace
 from viz.readers.items import Item
 
 MAX_REPLIES = 8
-TRANSCRIPT_END = "Assistant:"  # of messages that are put to a model with no chat template
 
 # Called with what is going on and, where it is known, the share that is done.
 Progress = Callable[[str, float | None], None]
-CheckedPrompt = str | list[Message] | tuple[int, ...]
 Result = TypeVar("Result")
 
 # A local model has all of these, and every setting. Each has the words for a server that hasn't.
@@ -35,17 +43,6 @@ ABILITIES = {
     "branch": "can't continue a reply from a given point",
     "ids": "takes text, not token ids",
 }
-
-
-@dataclass
-class Scoring(Generation):
-    """Texts being scored, with the ids that each will have. A server's are empty until the work has tokenised them."""
-
-    ids: list[list[int]]
-
-    @property
-    def share_done(self) -> float:
-        return sum(map(len, self.replies)) / max(sum(map(len, self.ids)), 1)
 
 
 class Model(ABC):
@@ -58,6 +55,7 @@ class Model(ABC):
     has_chat_template = True
     server: str | None = None  # its kind
     probabilities: Probabilities = "raw"
+    items_at_once = 1  # how many it needs in hand to be kept busy, however long they are
     supports = frozenset((*ABILITIES, *SETTINGS))
 
     def why_not(self, ability: str) -> str:
@@ -88,17 +86,20 @@ class Model(ABC):
 
     def score(
         self,
-        text: str,
+        text: str | Sequence[int],
         context: Prompt | None = None,
         bos: bool = False,
         *,
         alternatives: int = 5,
         exact_join: bool = False,
+        tools: Tools | None = None,
+        thinking: bool | None = None,
     ) -> Trace:
-        """How likely was each token of `text`? The model sees `context` first, which isn't scored.
+        """How likely was each token of `text`, a string or ids? The model sees `context` first, which isn't scored.
 
         A plain context is joined to the text as a person would, with a space. `exact_join` takes both as they are.
         """
+        context = check_prompt(context, tools, thinking) if context else None
         return self.start_scoring([text], context, bos, alternatives=alternatives, exact_join=exact_join).complete()[0]
 
     def score_many(
@@ -114,7 +115,23 @@ class Model(ABC):
         if isinstance(texts, str):
             raise InputError("score_many takes a list of texts. For one text, use score.")
         items = [text if isinstance(text, Item) else Item(text, {"item": n}) for n, text in enumerate(texts, 1)]
+        if all(item.text == "" for item in items):
+            raise InputError("There is no text to score.")
         return self.start_scoring(items, context, bos, alternatives=alternatives, exact_join=exact_join).complete()
+
+    def score_chat(
+        self, messages: Sequence[Mapping[str, Any]], *, tools: Tools | None = None, alternatives: int = 5
+    ) -> Trace:
+        """A whole conversation, in which only the assistant's tokens get numbers: those of a fine-tuning loss."""
+        check_messages(messages)
+        equipped = [{**messages[0], "tools": tools}, *messages[1:]] if tools else messages
+        return self.start_scoring([equipped], alternatives=alternatives).complete()[0]
+
+    def choose(self, prompt: Prompt, options: Sequence[str], *, exact_join: bool = False) -> Choice:
+        """Each option's share of the probability that the model goes on with one of them."""
+        question = Question(prompt, options)
+        scoring = self.start_scoring(option_items(question), alternatives=CHOICE_ALTERNATIVES, exact_join=exact_join)
+        return question.answered(scoring.complete())
 
     def inspect(self, trace: Trace, index: int) -> Step:
         """The full distribution from which `trace.tokens[index]` came; one past the end gives the next step's."""
@@ -192,49 +209,20 @@ class Model(ABC):
 
     def start_scoring(
         self,
-        texts: Sequence[str | Item],
+        texts: Sequence[Prompt | Item],
         context: Prompt | None = None,
         bos: bool = False,
         *,
         alternatives: int = 5,
         exact_join: bool = False,
     ) -> Scoring:
+        """Check the request and return its work, not yet begun. An item's own context takes the place of `context`."""
         items = [text.with_plain_labels() if isinstance(text, Item) else Item(text, {}) for text in texts]
-        for item in items:
-            with naming_failure(item.labels):
-                if not isinstance(item.text, str):
-                    raise InputError(f"Only text can be scored, not {item.text!r:.40}.")
-                check_text(item.text)
-        if not any(item.text for item in items):
+        if not any(item.labels or item.text != "" for item in items):
             raise InputError("There is no text to score.")
         settings = Settings.checked({"alternatives": alternatives})
-        checked = check_prompt(context) if context else None
-        kind = self._kind_of(checked)
-        options: dict[str, bool | str] = {"context": kind, "bos": bool(bos)}
-        if kind in ("plain", "transcript"):
-            options["exact_join"] = bool(exact_join)
-        joined = Join("", [item.text for item in items], [()] * len(items))
-        if isinstance(checked, str) and not exact_join:
-            joined = join(checked, joined.texts)
-            checked = joined.context
-        elif kind == "transcript" and not exact_join:
-            joined = join(TRANSCRIPT_END, joined.texts)
-        spaced = [Item(text, item.labels) for item, text in zip(items, joined.texts, strict=True)]
-        scoring = self._start_scoring(spaced, checked, bos, settings)
-        for reply, item, join_notes in zip(scoring.replies, items, joined.notes, strict=True):
-            notes = (*item.notes, *join_notes, *reply.metadata.notes)
-            reply.metadata = replace(reply.metadata, scoring=options, notes=notes)
-        return scoring
-
-    def _kind_of(self, context: CheckedPrompt | None) -> str:
-        match context:
-            case None:
-                return "none"
-            case str():
-                return "plain"
-            case tuple():
-                return "ids"
-        return "template" if self.has_chat_template else "transcript"
+        switches = {"has_template": self.has_chat_template, "bos": bool(bos), "exact_join": bool(exact_join)}
+        return self._start_scoring(scorables(items, context, self._metadata(), **switches), bos, settings)
 
     @abstractmethod
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation: ...
@@ -259,9 +247,7 @@ class Model(ABC):
         """Whether the two models' full distributions can be compared."""
         return False
 
-    def _start_scoring(
-        self, items: list[Item], context: CheckedPrompt | None, bos: bool, settings: Settings
-    ) -> Scoring:
+    def _start_scoring(self, texts: list[Scorable], bos: bool, settings: Settings) -> Scoring:
         raise self.refusal("score")
 
     def _metadata(self, **details: Any) -> Trace:

@@ -9,6 +9,7 @@ import typer
 from typer.exceptions import Abort, TyperException
 
 from viz.cli.audit import audit
+from viz.cli.choose import choose, pairs
 from viz.cli.compare import compare
 from viz.cli.generate import generate
 from viz.cli.messages import complain
@@ -23,7 +24,7 @@ INTERRUPTED = 130
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(serve)
-for command in (generate, score, compare, view, look_ahead, fillings, attribute, audit):
+for command in (generate, score, choose, pairs, compare, view, look_ahead, fillings, attribute, audit):
     cli.command()(stoppable()(command))
 
 

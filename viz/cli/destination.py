@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from viz.cli.messages import complain, tell
+from viz.cli.messages import PROGRESS_LINE, complain, tell
 from viz.cli.options import STANDARD_INPUT
 from viz.cli.stopping import saving
 from viz.core.errors import InputError, TokenhueError
-from viz.disk import check_writable, is_replaceable, partial_path, write_text
+from viz.disk import check_writable, explaining_os_error, is_replaceable, partial_path, write_text
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,18 @@ class Destination:
         encoding = sys.stdout.encoding if self.form == "terminal" else "utf-8"
         sys.stdout.buffer.writelines(part.encode(encoding, "replace") for part in parts)
         sys.stdout.buffer.flush()
+
+    def write_live(self, parts: Iterable[str]) -> None:
+        """Each part as it comes, straight into the file."""
+        if self.path:
+            with explaining_os_error(self.path, "written"), self.path.open("wb") as file:
+                for part in parts:
+                    file.write(part.encode())
+                    file.flush()
+            return
+        for part in parts:
+            PROGRESS_LINE.wipe()
+            self.write([part])
 
     def write_partial(self, parts: Iterable[str], extent: str) -> None:
         """Beside the file that was asked for, never in its place. A failure here doesn't hide why the work ended."""

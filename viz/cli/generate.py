@@ -116,7 +116,8 @@ def _run(generation: "Generation", target: "Output", verbose: bool) -> None:
         raise
     if is_live:
         end_live()
-        target.tell_notes([reply.trace])
+        target.observe(reply.trace)
+        target.tell_notes()
     else:
         show_new()
         target.write([reply.trace])

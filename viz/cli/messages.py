@@ -2,11 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-_REDRAW_SECONDS, _LOG_SECONDS = 0.1, 10
+REDRAW_SECONDS, _LOG_SECONDS = 0.1, 10
 
 
 def _write(text: str) -> None:
@@ -14,10 +14,31 @@ def _write(text: str) -> None:
         print(text, end="", file=sys.stderr, flush=True)
 
 
+class _ProgressLine:
+    width = 0
+
+    def draw(self, line: str) -> None:
+        _write(f"\r{line:<{self.width}}")
+        self.width = len(line)
+
+    def wipe(self) -> None:
+        if self.width:
+            _write(f"\r{'':<{self.width}}\r")
+        self.width = 0
+
+
+PROGRESS_LINE = _ProgressLine()
+
+
+def show(parts: Iterable[str]) -> None:
+    PROGRESS_LINE.wipe()
+    _write("".join(parts))
+
+
 def tell(message: str) -> None:
     from viz.render.formats import harmless
 
-    _write(" ".join(harmless(message).split()) + "\n")
+    show([" ".join(harmless(message).split()), "\n"])
 
 
 def complain(message: str) -> None:
@@ -28,21 +49,23 @@ def complain(message: str) -> None:
 def progress() -> Iterator[Callable[[str, float | None], None]]:
     """One line that is redrawn in a terminal; in a log, a line now and then."""
     is_live = sys.stderr.isatty()
-    due, shown = time.monotonic() + (0 if is_live else _LOG_SECONDS), ""
+    due = time.monotonic() + (0 if is_live else _LOG_SECONDS)
 
     def report(stage: str, share: float | None) -> None:
-        nonlocal due, shown
+        nonlocal due
         if time.monotonic() < due and (share is not None or not is_live):
             return
         line = f"{stage}…" if share is None else f"{stage}: {share:.0%}"
-        _write(f"\r{line:<{len(shown)}}" if is_live else f"{line}\n")
-        due, shown = time.monotonic() + (_REDRAW_SECONDS if is_live else _LOG_SECONDS), line
+        if is_live:
+            PROGRESS_LINE.draw(line)
+        else:
+            _write(f"{line}\n")
+        due = time.monotonic() + (REDRAW_SECONDS if is_live else _LOG_SECONDS)
 
     try:
         yield report
     finally:
-        if is_live:
-            _write(f"\r{'':<{len(shown)}}\r")
+        PROGRESS_LINE.wipe()
 
 
 def work_through(work: Generator[None, None, Any], stage: str, share_done: Callable[[], float]) -> None:
@@ -51,4 +74,4 @@ def work_through(work: Generator[None, None, Any], stage: str, share_done: Calla
         for _ in work:
             if time.monotonic() >= due:  # with many items, finding the share takes a while
                 report(stage, share_done())
-                due = time.monotonic() + _REDRAW_SECONDS
+                due = time.monotonic() + REDRAW_SECONDS

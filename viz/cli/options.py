@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 import viz
 from viz.cli.messages import progress, tell
@@ -41,12 +41,22 @@ ExactJoin = Annotated[
 ]
 Encoding = Annotated[str | None, Option(help="Of the input, such as cp1251 or shift_jis.", show_default="detected")]
 
+Files = Annotated[list[str] | None, Argument(help="Texts, tables or chat data. With none, or -, standard input.")]
+Lines = Annotated[bool, Option("--lines", help="Take each line on its own.")]
+Column = Annotated[
+    str | None, Option(help="Take each cell of this column of a CSV, TSV, JSON Lines, Excel or Parquet table.")
+]
+ContextColumn = Annotated[str | None, Option(help="The column with each row's own context.")]
+GroupBy = Annotated[str | None, Option(metavar="COLUMN", help="Give the accuracy for each value in this column too.")]
+
 Format = Annotated[
     Literal["terminal", "json", "csv", "html"] | None,
     Option("--format", show_default="by the ending of --output, else terminal"),
 ]
 OutputFile = Annotated[Path | None, Option("--output", help="Write to this file, not to standard output.")]
-By = Annotated[Literal["token", "word", "text"] | None, Option(help="Print a table with a row for each of these.")]
+By = Annotated[
+    Literal["token", "word", "field", "text"] | None, Option(help="Print a table with a row for each of these.")
+]
 SpaceCorrection = Annotated[
     bool, Option("--space-correction", help="With --by word: count a space's probability for the word before it.")
 ]

@@ -1,22 +1,26 @@
-"""Traces and comparisons in the form that a command was asked for, with their notes."""
+"""Results in the form that a command was asked for, with their notes and their overview."""
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 
 from viz.cli.destination import Destination
-from viz.cli.messages import tell
+from viz.cli.messages import show, tell
 from viz.core.comparison import Comparison
+from viz.core.conversation import Conversation
 from viz.core.errors import InputError, name_of_text
+from viz.core.fields import fields_of
+from viz.core.results import Document, Result, is_judged, results_in, traces_in, traces_of
+from viz.core.tallies import Tally
+from viz.core.trace import Trace
 from viz.core.words import word_notes
-from viz.readers.saved import Document
-from viz.render.exports import FORMATS, export, traces_in
-from viz.render.spreadsheet import to_csv
-from viz.render.tables import Table, table
-from viz.render.terminal import Terminal, captioned_columns
+from viz.render.exports import FORMATS, export
+from viz.render.overview import overview
+from viz.render.tables import Outline, Table, table
+from viz.render.terminal import Terminal, captioned_columns, overview_lines
 
 _NOTES_SHOWN = 10
 
@@ -27,6 +31,10 @@ class Output:
     by: str | None
     space_correction: bool
     terminal: Terminal
+    tally: Tally
+    _notes: dict[str, str] = field(default_factory=dict)  # each with the name of its text, if only one has it
+    _has_more_notes: bool = False
+    _is_judged: bool = False
 
     @staticmethod
     def checked(
@@ -37,12 +45,13 @@ class Output:
         scale: str = "probability",
         safe_colours: bool = False,
         inputs: Iterable[str] = (),
+        group_by: str | None = None,
     ) -> "Output":
         destination = Destination.checked(form, path, FORMATS, inputs)
         if by and destination.form == "html":
             raise InputError("--by makes a table. Use it with --format terminal, csv or json.")
         console = Console(color_system=None) if path else Console()
-        output = Output(destination, by, space_correction, Terminal(console, scale, safe=safe_colours))
+        output = Output(destination, by, space_correction, Terminal(console, scale, safe=safe_colours), Tally(group_by))
         output.check([])
         return output
 
@@ -55,42 +64,69 @@ class Output:
         """Refuses options that can't apply to a document like this one, before it is worked out."""
         next(table(document, self.by or "token", space_correction=self.space_correction).rows, None)
 
-    def write(self, document: Document) -> None:
-        self.destination.write(self._parts(document))
-        self.tell_notes(document)
+    def write(self, document: Document, outline: Outline | None = None) -> None:
+        for result in results_in(document):
+            self.observe(result)
+        self.destination.write(self.parts(document, outline))
+        if isinstance(document, Comparison):
+            if not self.is_for_the_screen:
+                tell(document.verdict)
+                self._notes = dict.fromkeys(document.notes, "") | self._notes
+        elif not isinstance(document, Conversation):
+            self.tell_overview()
+        self.tell_notes()
 
     def write_partial(self, document: Document, extent: str) -> None:
         if any(trace.tokens for trace in traces_in(document)):
-            self.destination.write_partial(self._parts(document), extent)
+            self.destination.write_partial(self.parts(document), extent)
 
-    def _parts(self, document: Document) -> Iterator[str]:
+    def parts(self, document: Document, outline: Outline | None = None) -> Iterator[str]:
         form = self.destination.form
-        if not self.by:
-            return self.terminal.document(document) if form == "terminal" else export(document, form)
-        found = table(document, self.by, space_correction=self.space_correction)
-        if form == "terminal":
-            return captioned_columns(found)
-        return to_csv(found) if form == "csv" else _json_lines(found)
+        if form == "terminal" and not self.by:
+            yield from self.terminal.document(document, outline)
+        elif form in ("html", "csv") or not self.by:
+            options = {"space_correction": self.space_correction}
+            yield from export(document, form, self.by, outline=outline, group_by=self.tally.choices.group_by, **options)
+        else:
+            found = table(document, self.by, space_correction=self.space_correction, outline=outline)
+            yield from captioned_columns(found) if form == "terminal" else _json_lines(found)
 
-    def tell_notes(self, document: Document) -> None:
-        """Each note once. One that only a single text has is given that text's name."""
-        holders: dict[str, list[str]] = {}
-        for trace in traces_in(document):
-            notes = [*trace.notes, *word_notes(trace)] if self.by == "word" else list(trace.notes)
-            if trace.arithmetic not in (None, "float32"):
-                notes.append(f"Computed in {trace.arithmetic}.")
-            if trace.device_note:
-                notes.append(trace.device_note)
-            for note in notes:
-                holders.setdefault(note, []).append(name_of_text(trace.labels))
-        lines = [f"{names[0]}: {note}" if len(names) == 1 and names[0] else note for note, names in holders.items()]
-        if isinstance(document, Comparison) and not self.is_for_the_screen:
-            tell(document.verdict)
-            lines = [*document.notes, *lines]
-        for line in lines[:_NOTES_SHOWN]:
-            tell(f"Note: {line}")
-        if len(lines) > _NOTES_SHOWN:
-            tell(f"There are {len(lines) - _NOTES_SHOWN:,} more notes; --format json has them all.")
+    def observe(self, result: Result) -> None:
+        """Gathers its notes, and its share of the overview."""
+        self._is_judged = is_judged(result)
+        self.tally.add(result)
+        traces = traces_of(result)
+        for note in dict.fromkeys(note for trace in traces for note in self._notes_on(trace)):
+            if note in self._notes:
+                self._notes[note] = ""
+            elif len(self._notes) < _NOTES_SHOWN:
+                self._notes[note] = name_of_text(traces[0].labels)
+            else:
+                self._has_more_notes = True
+
+    def _notes_on(self, trace: Trace) -> Iterator[str]:
+        yield from trace.notes
+        if self.by == "word":
+            yield from word_notes(trace)
+        if self.by == "field" and not next(fields_of(trace), None):
+            yield "There is no JSON object or array in this text, so it has no rows."
+        if trace.arithmetic not in (None, "float32"):
+            yield f"Computed in {trace.arithmetic}."
+        if trace.device_note:
+            yield trace.device_note
+
+    def tell_overview(self, *, even_of_one: bool = False) -> None:
+        """After coloured text, or on standard error. A single item's own figures say it all."""
+        count = self.tally.losses.items + self.tally.choices.items + self.tally.drift.items
+        if self._is_judged and (count > 1 or even_of_one or (self.tally.choices.items and not self.is_for_the_screen)):
+            write = self.destination.write if self.is_for_the_screen else show
+            write(["\n", *overview_lines(overview(self.tally))])
+
+    def tell_notes(self) -> None:
+        for note, name in self._notes.items():
+            tell(f"Note: {name}: {note}" if name else f"Note: {note}")
+        if self._has_more_notes:
+            tell("There are more notes; --format json has them all.")
 
 
 def _json_lines(found: Table) -> Iterator[str]:

@@ -1,22 +1,20 @@
 """`tokenhue score`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
-import viz
 from viz.cli import options
-from viz.cli.messages import complain, work_through
-
-if TYPE_CHECKING:
-    from viz.readers.items import Item
 
 
 def score(
-    files: Annotated[list[str] | None, Argument(help="Text files. With none, or -, standard input.")] = None,
-    lines: Annotated[bool, Option("--lines", help="Score each line on its own.")] = False,
-    column: Annotated[
-        str | None, Option(help="Score each cell of this column of a CSV, TSV, JSON Lines, Excel or Parquet table.")
+    files: options.Files = None,
+    lines: options.Lines = False,
+    column: options.Column = None,
+    context_column: options.ContextColumn = None,
+    join_by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Join rows into one text while this column stays the same; '' joins them all."),
     ] = None,
     encoding: options.Encoding = None,
     context: options.Context = "",
@@ -37,50 +35,38 @@ def score(
     scale: options.Scale = "probability",
     safe_colours: options.SafeColours = False,
 ) -> None:
-    """Show how likely a model finds each token of your own text."""
+    """Show how likely a model finds each token of your own texts, or the replies in your chat data."""
+    from viz.analysis.datasets import scoring, with_typed_context
+    from viz.cli.inputs import Inputs
     from viz.cli.output import Output
+    from viz.cli.streaming import Streaming
+    from viz.core.errors import InputError
 
-    if lines and column:
-        raise viz.InputError("Use --lines or --column, not both.")
+    if context and context_column:
+        raise InputError("Use --context or --context-column, not both.")
     files = files or [options.STANDARD_INPUT]
     target = Output.checked(form, output, by, space_correction, scale, safe_colours, files)
-    readings = [_read(name, lines, column, encoding, is_one_of_many=len(files) > 1) for name in files]
-    items = [item for reading in readings for item in reading]
-    if not items:
+    if join_by and not by and target.destination.form == "terminal":
+        target.by = "word"
+    inputs = Inputs(files, encoding, lines, column, context_column, join_by and list(filter(None, join_by)))
+    if not inputs:
         raise Exit(1)
     loaded = options.load_model(model, server, extra_body, device, dtype, revision)
+    if space_correction and loaded.server:
+        raise InputError("The space correction needs full distributions, which a server doesn't give.")
     prompt = loaded.as_context(context, raw=raw)
-    scoring = loaded.start_scoring(items, prompt, bos, alternatives=alternatives, exact_join=exact_join)
-    target.check([scoring.replies[0].trace])
-    try:
-        work_through(scoring.work, "scoring", lambda: scoring.share_done)
-    except BaseException as error:
-        scoring.fail(error)
-        traces = scoring.traces
-        whole = sum(not trace.is_partial for trace in traces)
-        target.write_partial(traces, f"{whole:,} of {len(traces):,} texts were scored to their end")
-        raise
-    if all(readings):
-        target.write(scoring.traces)
-        return
-    target.write_partial(scoring.traces, f"{sum(map(bool, readings))} of {len(files)} files could be read")
-    target.tell_notes(scoring.traces)
-    raise Exit(1)
-
-
-def _read(name: str, lines: bool, column: str | None, encoding: str | None, *, is_one_of_many: bool) -> list["Item"]:
-    """A file that can't be used is reported, and the others go ahead."""
-    from viz.readers.items import Item, items_in, whole_item
-    from viz.render.formats import harmless
-
-    try:
-        source = options.open_input(name, encoding)
-        items = items_in(source, column) if lines or column else [whole_item(source)]
-    except viz.InputError as error:
-        complain(str(error))
-        return []
-    if not is_one_of_many:
-        return items
-    name = "standard input" if name == options.STANDARD_INPUT else harmless(name)
-    label = "input_file" if "file" in items[0].labels else "file"
-    return [Item(item.text, {label: name} | item.labels, item.notes) for item in items]
+    streaming = Streaming(
+        lambda: (
+            one if isinstance(one, InputError) else with_typed_context(one, loaded, raw=raw) for one in inputs.items()
+        ),
+        scoring(loaded, prompt, bos=bos, alternatives=alternatives, exact_join=exact_join),
+        [loaded],
+        alternatives,
+        (prompt, bos, exact_join, server, extra_body),
+        target,
+        "scoring",
+        inputs.lack,
+    )
+    streaming.run()
+    if streaming.left_out or inputs.lack:
+        raise Exit(1)

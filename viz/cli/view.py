@@ -1,5 +1,6 @@
 """`tokenhue view`"""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
@@ -13,13 +14,18 @@ def view(
     form: options.Format = None,
     output: options.OutputFile = None,
     by: options.By = None,
+    group_by: options.GroupBy = None,
     space_correction: options.SpaceCorrection = False,
     scale: options.Scale = "probability",
     safe_colours: options.SafeColours = False,
 ) -> None:
     """Show or convert a JSON export, or a saved API response. It needs no model."""
     from viz.cli.output import Output
-    from viz.readers.saved import MAX_SAVED_BYTES, parse
+    from viz.readers.saved import MAX_SAVED_BYTES, SavedLines, parse
+    from viz.render.tables import Outline
 
-    target = Output.checked(form, output, by, space_correction, scale, safe_colours, [file])
-    target.write(parse(options.read_input(file, encoding, MAX_SAVED_BYTES), file))
+    target = Output.checked(form, output, by, space_correction, scale, safe_colours, [file], group_by)
+    if (lines := SavedLines(Path(file))).is_large_export:
+        target.write(lines, Outline.of(lines))
+    else:
+        target.write(parse(options.read_input(file, encoding, MAX_SAVED_BYTES), file))

@@ -39,14 +39,13 @@ class _Place:
         """JSON and HTML are the whole trace, with this finding added."""
         from viz.render.exports import export
         from viz.render.findings import rows_of, terminal_lines
-        from viz.render.spreadsheet import to_csv
-        from viz.render.tables import Table
+        from viz.render.spreadsheet import rows_to_csv
 
         if self.destination.form == "terminal":
             return terminal_lines(self.trace, finding)
         if self.destination.form == "csv":
             rows = rows_of(self.trace, finding)
-            return to_csv(Table(list(rows[0]) if rows else ["text"], iter(rows)))
+            return rows_to_csv(rows)
         return export([self.trace.with_findings(finding)], self.destination.form)
 
 
@@ -65,8 +64,9 @@ def _place(
 ) -> _Place:
     from viz.analysis.why.places import spans_of
     from viz.cli.destination import Destination
+    from viz.core.results import traces_in
     from viz.readers.saved import MAX_SAVED_BYTES, parse
-    from viz.render.exports import FORMATS, traces_in
+    from viz.render.exports import FORMATS
 
     destination = Destination.checked(form, output, FORMATS, [file])
     traces = traces_in(parse(options.read_input(file, None, MAX_SAVED_BYTES), file))

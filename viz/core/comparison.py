@@ -1,16 +1,15 @@
 """One text scored twice, by two models or after two contexts, and lined up."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import accumulate
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from viz.core.alignment import same_places, token_ends
 from viz.core.errors import explaining_invalid
 from viz.core.trace import FORMAT_VERSION, Summary, Token, Trace, check_version, summarise
 from viz.core.words import sum_if_known
@@ -18,7 +17,6 @@ from viz.core.words import sum_if_known
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_RESYNC_CHARACTERS = 200
 _TIE_BITS = 0.05  # less would be written as 0.0
 
 
@@ -64,9 +62,9 @@ class Comparison:
 
     @cached_property
     def stretches(self) -> list[Stretch]:
-        ends_a, ends_b = _token_ends(self.a.tokens), _token_ends(self.b.tokens)
+        ends_a, ends_b = token_ends(self.a.tokens), token_ends(self.b.tokens)
         stretches, first_a, first_b = [], 0, 0
-        for offset_a, offset_b in _same_places(self.a.text, self.b.text):
+        for offset_a, offset_b in same_places(self.a.text, self.b.text):
             end_a, end_b = ends_a.get(offset_a), ends_b.get(offset_b)
             if end_a is not None and end_b is not None and (end_a, end_b) != (first_a, first_b):
                 stretches.append(self._stretch(range(first_a, end_a), range(first_b, end_b)))
@@ -103,27 +101,49 @@ class Comparison:
     def is_partial(self) -> bool:
         return self.a.is_partial or self.b.is_partial
 
+    @property
+    def kl_is_lower_bound(self) -> bool:
+        """A server gives only its likeliest tokens, so all others had to be taken together."""
+        return bool(self.kl and (self.a.server or self.b.server))
+
+    @property
+    def top1_agreements(self) -> list[bool]:
+        """For each token that has a KL, whether both sides' likeliest token was the same."""
+        from_end = zip(reversed(self.kl), reversed(self.a.tokens), reversed(self.b.tokens), strict=False)
+        if self.is_partial or len(self.kl) != len(self.a.tokens):  # their ends aren't one place
+            return [stretch.top1_agrees for stretch in self._scored_by_both if stretch.top1_agrees is not None]
+        return [a.top[0].id == b.top[0].id for kl, a, b in from_end if kl is not None and a.top and b.top]
+
     @cached_property
-    def summary(self) -> ComparisonSummary:
+    def _shared_tokens(self) -> tuple[list[Token], list[Token]]:
         both = self._scored_by_both
-        tokens_a = [self.a.tokens[index] for stretch in both for index in stretch.a]
-        tokens_b = [self.b.tokens[index] for stretch in both for index in stretch.b]
-        size = min(_size(tokens_a), _size(tokens_b))
-        divergences = [kl for kl in self.kl if kl is not None]
-        agreements = [stretch.top1_agrees for stretch in both if stretch.top1_agrees is not None]
-        return ComparisonSummary(
-            a=self._side_summary(tokens_a, size),
-            b=self._side_summary(tokens_b, size),
-            mean_kl=fmean(divergences) if divergences else None,
-            top1_agreement=fmean(agreements) if agreements else None,
-            difference=sum_if_known(stretch.difference for stretch in both),
+        return (
+            [self.a.tokens[index] for stretch in both for index in stretch.a],
+            [self.b.tokens[index] for stretch in both for index in stretch.b],
         )
 
-    def _side_summary(self, tokens: Sequence[Token], size: int) -> Summary:
-        """Both sides divide by one `size`, so that a space which only one was given can't tip the result."""
+    @cached_property
+    def compared_bytes(self) -> int:
+        """Both sides divide by this one size, so that a space which only one was given can't tip the result."""
+        return min(map(_size, self._shared_tokens))
+
+    @cached_property
+    def summary(self) -> ComparisonSummary:
+        tokens_a, tokens_b = self._shared_tokens
+        divergences = [kl for kl in self.kl if kl is not None]
+        agreements = self.top1_agreements
+        return ComparisonSummary(
+            a=self._side_summary(tokens_a),
+            b=self._side_summary(tokens_b),
+            mean_kl=fmean(divergences) if divergences else None,
+            top1_agreement=fmean(agreements) if agreements else None,
+            difference=sum_if_known(stretch.difference for stretch in self._scored_by_both),
+        )
+
+    def _side_summary(self, tokens: Sequence[Token]) -> Summary:
         summary = summarise(tokens)
-        if summary.bits_per_byte is not None and size:
-            summary = replace(summary, bits_per_byte=summary.bits_per_byte * (_size(tokens) / size))
+        if summary.bits_per_byte is not None and self.compared_bytes:
+            summary = replace(summary, bits_per_byte=summary.bits_per_byte * (_size(tokens) / self.compared_bytes))
         return summary if self.has_same_tokens else replace(summary, perplexity=None, mean_step_perplexity=None)
 
     @property
@@ -156,6 +176,8 @@ class Comparison:
                 f"Only {templated[0]} was given a chat template, so the two sides didn't see the same prompt. "
                 "For the same one, give the context raw."
             )
+        if self.kl_is_lower_bound:
+            notes.append("A server lists only its likeliest tokens, so KL is a lower bound.")
         if self._scored_by_both and not self.has_same_tokens:
             notes.append("The two sides' tokens differ, so their perplexities can't be compared, and are left out.")
         return tuple(notes)
@@ -174,6 +196,7 @@ class Comparison:
             "a": self.a.to_dict(),
             "b": self.b.to_dict(),
             "kl": list(self.kl),
+            "kl_is_lower_bound": self.kl_is_lower_bound,
         }
 
     @staticmethod
@@ -206,26 +229,3 @@ class Comparison:
 
 def _size(tokens: Sequence[Token]) -> int:
     return sum(len(token.text.encode()) for token in tokens)
-
-
-def _token_ends(tokens: Sequence[Token]) -> dict[int, int]:
-    """By offset in the text, how many tokens lie before it."""
-    offsets = accumulate(len(token.text) for token in tokens)
-    return {0: 0} | {offset: count for count, offset in enumerate(offsets, 1) if tokens[count - 1].text}
-
-
-def _same_places(a: str, b: str) -> Iterator[tuple[int, int]]:
-    """Pairs of offsets that are one place. The texts differ only where a tokenizer dropped or changed something."""
-    i = j = 0
-    if a.startswith(" ") != b.startswith(
-        " "
-    ):  # one side was joined to its context: the space is part of its first word
-        i, j = (1, 0) if a.startswith(" ") else (0, 1)
-    while i < len(a) and j < len(b):
-        if a[i] == b[j]:
-            i, j = i + 1, j + 1
-        else:
-            ahead = SequenceMatcher(None, a[i : i + _RESYNC_CHARACTERS], b[j : j + _RESYNC_CHARACTERS], autojunk=False)
-            skip = ahead.get_matching_blocks()[0]
-            i, j = i + skip.a, j + skip.b
-        yield i, j

@@ -37,7 +37,8 @@ def first_line(error: BaseException) -> str:
 def name_of_text(labels: Mapping[str, object]) -> str:
     """Such as "a.txt, item 3"; empty for a text on its own."""
     file = labels.get("input_file", labels.get("file"))
-    item = f"item {labels['item']}" if "item" in labels else None
+    unit = "line" if isinstance(labels.get("line"), int) else "item"  # a table's own column of that name is text
+    item = f"{unit} {labels[unit]}" if unit in labels else None
     return ", ".join(str(part) for part in (file, item) if part)
 
 

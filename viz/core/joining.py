@@ -6,7 +6,7 @@ as two tokens that it hardly ever saw together. Nobody means either.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from viz.core.words import UNSPACED
@@ -21,25 +21,34 @@ _TOUCHING_START = re.compile(r"""([.,;:!?…%’]|'(s|t|d|m|ll|re|ve)\b|["']([\s
 
 class Join(NamedTuple):
     context: str
-    texts: list[str]
-    notes: list[tuple[str, ...]]  # for each text
+    text: str
+    notes: tuple[str, ...]
 
 
-def join(context: str, texts: Sequence[str]) -> Join:
-    """The space between the two belongs to the text: a context's trailing one moves there, and a missing one is put."""
+def join(context: str, text: str, *, is_listed: bool = False) -> Join:
+    """The space between the two belongs to the text: a context's trailing one moves there, and a missing one is put.
+
+    Texts that are listed with others share one note, which quotes none of them.
+    """
     moves_space = context.endswith(" ") and not context.isspace()
     if moves_space:
         context = context[:-1]
-    end = context[-100:]
-    joined = Join(context, [], [])
-    for text in texts:
-        is_spaced = bool(text) and (moves_space or _lacks_space(end, text))
-        joined.texts.append(f" {text}" if is_spaced else text)
-        joined.notes.append((_note(end, text if len(texts) == 1 else None),) if is_spaced else ())
-    return joined
+    if not text or not (moves_space or _lacks_space(context, text)):
+        return Join(context, text, ())
+    return Join(context, f" {text}", (_note(context, text, is_listed),))
+
+
+def spaced_words(words: Iterable[str]) -> list[str]:
+    """Each with the space that it has before it in running text."""
+    spaced, last = [], ""
+    for word in map(str.strip, words):
+        spaced.append(f" {word}" if last and word and _lacks_space(last, word) else word)
+        last = spaced[-1] or last
+    return spaced
 
 
 def _lacks_space(context: str, text: str) -> bool:
+    context = context[-100:]
     last, first = context[-1], text[0]
     if last.isspace() or first.isspace() or UNSPACED.search(last + first):
         return False
@@ -48,11 +57,11 @@ def _lacks_space(context: str, text: str) -> bool:
     return not (opens or closes or _TOUCHING_END.search(context) or _TOUCHING_START.match(text))
 
 
-def _note(context: str, text: str | None) -> str:
-    """Many texts share one note, which quotes none of them."""
+def _note(context: str, text: str, is_listed: bool) -> str:
     before = context if len(context) <= _QUOTED else f"…{context[-_QUOTED:].lstrip()}"
-    after = "…" if text is None else text if len(text) <= _QUOTED else f"{text[:_QUOTED]}…"
+    after = text if len(text) <= _QUOTED else f"{text[:_QUOTED]}…"
+    manner = "with a space" if is_listed else f"as “{before}␣{after}”"
     return (
-        f"The context and the text were joined as “{before}␣{after}”, and the space is scored with the text. "
+        f"The context and the text were joined {manner}, and the space is scored with the text. "
         "To take both as they are, ask for the exact join."
     )

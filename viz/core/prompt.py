@@ -108,6 +108,7 @@ class Message(BaseModel, frozen=True):
 
 
 Prompt = str | Sequence[Mapping[str, Any] | Message] | Sequence[int]
+CheckedPrompt = str | list[Message] | tuple[int, ...]
 _MESSAGES = TypeAdapter[list[Message]](Annotated[list[Message], Field(min_length=1)])
 _TOOLS = TypeAdapter[tuple[dict[str, JsonValue], ...]](tuple[_JsonObject, ...])
 
@@ -168,9 +169,15 @@ def _tools_in(request: dict[str, Any]) -> Any:
     return request.get("tools") or older
 
 
-def check_prompt(
-    prompt: Prompt, tools: Tools | None = None, thinking: bool | None = None
-) -> str | list[Message] | tuple[int, ...]:
+def words_in(prompt: Prompt | None) -> str:
+    """For people to read, and as a measure of its size. It needn't have been checked."""
+    parts = prompt if isinstance(prompt, list | tuple) else [prompt]
+    messages = (vars(part) if isinstance(part, Message) else part for part in parts)
+    contents = (part.get("content") if isinstance(part, Mapping) else part for part in messages)
+    return " | ".join(str(content) for content in contents if content not in ("", None))
+
+
+def check_prompt(prompt: Prompt, tools: Tools | None = None, thinking: bool | None = None) -> CheckedPrompt:
     is_ids = isinstance(prompt, Collection) and isinstance(next(iter(prompt), None), Integral)
     if tools and (isinstance(prompt, str) or is_ids):
         raise InputError("Tools go through the chat template, so they need a list of messages as the prompt.")

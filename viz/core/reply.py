@@ -50,7 +50,7 @@ class Reply:
         self.tokens: list[Token] = []
         self.finish: Finish | None = None
         self.drawn = 0
-        self.steps: deque[Step] | None = None  # a comparison puts a queue here, for a scored text's full distributions
+        self.steps: deque[tuple[int, Step]] | None = None  # a comparison's queue of full distributions, by token index
         self.parse: Callable[[Trace], Trace] | None = None  # finds the finished reply's parts
         self._held: list[Token] = []  # may yet turn out to start a stop string, or are half a character
         self._detokenizer = Detokenizer()

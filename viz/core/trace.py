@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, cached_property, reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -30,6 +30,7 @@ Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "unkn
 Probabilities = Literal["raw", "tempered", "unknown"]  # a server may report them after temperature
 Logprob = Annotated[float, Field(le=0)]
 Labels = dict[str, str | int]
+Rows = tuple[tuple[str, Labels], ...]
 Sampling = dict[str, bool | int | float | list[str] | dict[str, float] | None]
 
 
@@ -134,6 +135,11 @@ class Summary:
     top1_share: float | None
     entropy_is_lower_bound: bool
 
+    @property
+    def loss(self) -> float | None:
+        """The mean of -ln(probability), as in training."""
+        return None if self.perplexity is None else math.log(self.perplexity)
+
 
 def summarise(tokens: Sequence[Token]) -> Summary:
     logprobs = [token.logprob for token in tokens if token.logprob is not None]
@@ -180,6 +186,7 @@ class Trace:
     server: str | None = None  # its kind, never its address
     probabilities: Probabilities = "raw"
     labels: Labels = field(default_factory=dict)  # a file's name, or an item's other columns
+    rows: Rows = ()  # of a text that was joined from a table's rows: each one's share of it, and its labels
     context_ids: tuple[int, ...] = ()
     finish: Finish
     sampling: Sampling = field(default_factory=dict)
@@ -240,6 +247,16 @@ class Trace:
     @property
     def is_all_reasoning(self) -> bool:
         return bool(self.reasoning) and not self.text[self.parts.answer_start :].strip()
+
+    @cached_property
+    def offsets(self) -> list[tuple[int, int]]:
+        """Where each token's text starts and ends in `text`, in characters."""
+        return list(pairwise(accumulate((len(token.text) for token in self.tokens), initial=0)))
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether it is a whole conversation, in which only the assistant's tokens are scored."""
+        return self.scoring.get("context") == "chat"
 
     @property
     def is_partial(self) -> bool:
@@ -322,6 +339,7 @@ class Trace:
             **{entry.name: getattr(public, entry.name) for entry in fields(self) if entry.name != "tokens"},
             "context_ids": list(self.context_ids),
             "labels": dict(self.labels),
+            "rows": [[text, dict(labels)] for text, labels in self.rows],
             "sampling": dict(self.sampling),
             "earlier_sampling": [[end, dict(sampling)] for end, sampling in self.earlier_sampling],
             "scoring": dict(self.scoring),
@@ -332,7 +350,7 @@ class Trace:
             "text": self.text,
             **({"reasoning": self.reasoning, "answer": self.answer} if self.parts != Parts() else {}),
             "summary": asdict(self.summary),
-            "tokens": [_token_to_dict(token) for token in self.tokens],
+            "tokens": [_token_to_dict(token, *span) for token, span in zip(self.tokens, self.offsets, strict=True)],
         }
 
     @staticmethod
@@ -394,8 +412,10 @@ def _candidate_to_dict(candidate: Candidate) -> dict[str, Any]:
     }
 
 
-def _token_to_dict(token: Token) -> dict[str, Any]:
+def _token_to_dict(token: Token, start: int, end: int) -> dict[str, Any]:
     return _candidate_to_dict(token) | {
+        "start": start,
+        "end": end,
         "origin": token.origin,
         "rank": token.rank,
         "entropy": token.entropy,

@@ -7,7 +7,9 @@ Its tokens include the white space before it.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
+from viz.core.alignment import same_places, token_ends
 from viz.core.errors import InputError
 from viz.core.trace import Trace
 
@@ -45,9 +47,13 @@ def word_ranges(texts: Sequence[str]) -> Iterator[range]:
         yield range(start, after_text)
 
 
+def has_unspaced_run(text: str) -> bool:
+    return bool(_UNSPACED_RUN.search(text))
+
+
 def word_notes(trace: Trace) -> tuple[str, ...]:
     """What a reader of the trace's words should know."""
-    if not _UNSPACED_RUN.search(trace.text):
+    if trace.rows or not has_unspaced_run(trace.text):
         return ()
     return (
         "This text is in a script with no spaces between words, so a “word” here may be a whole sentence. "
@@ -69,15 +75,32 @@ def words_of(trace: Trace, *, space_correction: bool = False) -> Iterator[Word]:
     if space_correction and trace.server:
         raise InputError("The space correction needs full distributions, which a server doesn't give.")
     texts = [token.text for token in trace.tokens]
+    if trace.rows:
+        for (text, _), span in zip(trace.rows, _row_ranges(trace), strict=True):
+            yield Word(text, len(span), _logprob(trace, span, space_correction) if span else None)
+        return
     spans = list(word_ranges(texts))
     for span in spans:
-        terms = [token.logprob for token in trace.tokens[span.start : span.stop]]
-        if space_correction:
-            leading = _boundary_logprob(trace, span.start)
-            terms += [None if leading is None else -leading, _boundary_logprob(trace, span.stop)]
-        logprob = sum_if_known(terms)
         end = len(texts) if span is spans[-1] else span.stop
-        yield Word("".join(texts[span.start : end]), len(span), None if logprob is None else min(logprob, 0.0))
+        yield Word("".join(texts[span.start : end]), len(span), _logprob(trace, span, space_correction))
+
+
+def _logprob(trace: Trace, span: range, space_correction: bool) -> float | None:
+    terms = [token.logprob for token in trace.tokens[span.start : span.stop]]
+    if space_correction:
+        leading = _boundary_logprob(trace, span.start)
+        terms += [None if leading is None else -leading, _boundary_logprob(trace, span.stop)]
+    logprob = sum_if_known(terms)
+    return None if logprob is None else min(logprob, 0.0)
+
+
+def _row_ranges(trace: Trace) -> Iterator[range]:
+    """The tokens of each joined row: none for one that shares a token with its neighbour."""
+    in_trace = {0: 0} | dict(same_places("".join(text for text, _ in trace.rows), trace.text))
+    tokens_before = token_ends(trace.tokens)
+    offsets = accumulate((len(text) for text, _ in trace.rows), initial=0)
+    for start, end in pairwise(tokens_before.get(in_trace.get(offset, -1)) for offset in offsets):
+        yield range(0) if start is None or end is None else range(start, end)
 
 
 def _boundary_logprob(trace: Trace, index: int) -> float | None:

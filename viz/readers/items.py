@@ -1,21 +1,28 @@
 """Texts that are each scored on their own: a whole file, its lines, or one column of its table."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 from numbers import Integral
 from os import PathLike
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from viz.core.errors import InputError
-from viz.core.trace import Labels
+from viz.core.joining import spaced_words
+from viz.core.prompt import Prompt
+from viz.core.trace import Labels, Rows
+from viz.core.words import has_unspaced_run
 from viz.readers.tables import is_binary_table, tables_in
 from viz.readers.tables.table import MAX_ITEMS, Table, check_cells, check_items, places_of
 from viz.readers.text import Source
 
+_MOSTLY = 0.9
+_FEWEST_WORDS = 3  # in a column that is taken for a text's words
+_LONGEST_WORD = 30
+
 
 class _LabelledText(NamedTuple):
-    text: str
+    text: Prompt  # a string, its ids, or a conversation
     labels: Labels  # carried through to the results
 
 
@@ -23,21 +30,46 @@ class Item(_LabelledText):
     """The pair of a text and its labels. Its notes say how it was read, and go into its trace."""
 
     notes: tuple[str, ...] = ()
+    context: Prompt | None = None  # its own
+    rows: Rows = ()  # those of a table that were joined to make it
 
-    def __new__(cls, text: str, labels: Labels, notes: tuple[str, ...] = ()) -> Self:
+    def __new__(
+        cls, text: Prompt, labels: Labels, notes: tuple[str, ...] = (), context: Prompt | None = None, rows: Rows = ()
+    ) -> Self:
         item = super().__new__(cls, text, labels)
-        item.notes = notes
+        item.notes, item.context, item.rows = notes, context, rows
         return item
+
+    def changed(self, **changes: Any) -> "Item":
+        return Item(**self._asdict() | vars(self) | changes)
 
     def with_plain_labels(self) -> "Item":
         """Only text and whole numbers come back from JSON as they were."""
-        plain: Labels = {str(k): int(v) if isinstance(v, Integral) else str(v) for k, v in self.labels.items()}
-        return Item(self.text, plain, self.notes)
+        return self.changed(
+            labels={str(k): int(v) if isinstance(v, Integral) else str(v) for k, v in self.labels.items()}
+        )
 
 
-def read_items(path: str | PathLike[str], column: str | None = None, *, encoding: str | None = None) -> list[Item]:
-    """The file's lines or, with `column`, that column of its table, labelled with the other columns."""
-    return items_in(Source.from_path(path, encoding=encoding), column)
+def numbered(texts: Iterable[Prompt | Item | InputError]) -> Iterator[Item | InputError]:
+    if isinstance(texts, str):
+        raise InputError("Expected a list of texts, not one text.")
+    return (one if isinstance(one, Item | InputError) else Item(one, {"item": n}) for n, one in enumerate(texts, 1))
+
+
+def read_items(
+    path: str | PathLike[str],
+    column: str | None = None,
+    *,
+    encoding: str | None = None,
+    context_column: str | None = None,
+    join_by: str | Sequence[str] | None = None,
+) -> list[Item]:
+    """The file's lines or, with `column`, that column of its table, labelled with the other columns.
+
+    With `join_by`, rows that follow each other and agree in those columns make one text; with [], all rows do.
+    """
+    by = [join_by] if isinstance(join_by, str) else join_by
+    return items_in(Source.from_path(path, encoding=encoding), column, context_column, by)
 
 
 def whole_item(source: Source) -> Item:
@@ -47,13 +79,58 @@ def whole_item(source: Source) -> Item:
     return Item(source.text, {}, source.notes)
 
 
-def items_in(source: Source, column: str | None = None) -> list[Item]:
+def items_in(
+    source: Source, column: str | None = None, context_column: str | None = None, join_by: Sequence[str] | None = None
+) -> list[Item]:
+    if column is None and (context_column or join_by is not None):
+        raise InputError("Name the column that holds the texts.")
     found = _lines(source) if column is None else _cells(source, column)
     items = list(islice(found, MAX_ITEMS + 1))
     check_items(len(items), source.name)
-    if not any(item.text.strip() for item in items):
+    if not any(str(item.text).strip() for item in items):
         raise InputError(f"{source.name} has no text to score{f' in the column “{column}”' if column else ''}.")
+    if context_column:
+        name = column_named(context_column, items[0].labels, source)
+        items = [item.changed(context=str(item.labels[name])) for item in items]
+    if join_by is not None:
+        return _joined(items, [column_named(name, items[0].labels, source) for name in join_by])
+    if column and not context_column and _are_single_words(items):
+        note = (
+            f"The column “{column}” holds single words, and each is scored alone. "
+            "If they are the words of running text, join the rows."
+        )
+        items = [item.changed(notes=(*item.notes, note)) for item in items]
     return items
+
+
+def column_named(name: str, labels: Labels, source: Source) -> str:
+    """As the table spells it."""
+    titles = list(labels)
+    if not (places := places_of(name, titles)):
+        raise InputError(f"{source.name} has no other column “{name}”. It has: {', '.join(titles[1:]):.200}.")
+    return titles[places[0]]
+
+
+def _are_single_words(items: list[Item]) -> bool:
+    cells = [str(item.text).strip() for item in items]
+    words = sum(len(cell.split()) == 1 and len(cell) <= _LONGEST_WORD and not has_unspaced_run(cell) for cell in cells)
+    return words >= max(_FEWEST_WORDS, _MOSTLY * len(cells))
+
+
+def _joined(cells: list[Item], by: list[str]) -> list[Item]:
+    texts: list[Item] = []
+    seen = set()
+    for key, run in groupby(cells, key=lambda cell: tuple(cell.labels[name] for name in by)):
+        group = list(run)
+        notes = list(dict.fromkeys(note for cell in group for note in cell.notes))
+        if key in seen:
+            notes.append(f"Rows with the same {' and '.join(by)} stand apart. Each run of them is a text of its own.")
+        seen.add(key)
+        parts = spaced_words([str(cell.text) for cell in group])
+        rows = tuple(zip(parts, (cell.labels for cell in group), strict=True))
+        labels: Labels = {"item": len(texts) + 1, **dict(zip(by, key, strict=True))}
+        texts.append(Item("".join(parts), labels, tuple(notes), group[0].context, rows))
+    return texts
 
 
 def columns_in(source: Source) -> list[str]:
@@ -67,7 +144,7 @@ def _titles(tables: list[Table]) -> list[str]:
 
 def _lines(source: Source) -> Iterator[Item]:
     whole = whole_item(source)
-    lines = filter(str.strip, whole.text.replace("\r\n", "\n").split("\n"))
+    lines = filter(str.strip, source.text.replace("\r\n", "\n").split("\n"))
     return (Item(line, {"item": number}, whole.notes) for number, line in enumerate(lines, 1))
 
 

@@ -3,29 +3,34 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
+from itertools import islice
 from numbers import Real
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError, first_line
+from viz.core.results import Result, with_traces
 from viz.core.trace import Trace
 from viz.readers.json_values import json_values
 from viz.readers.responses.saved import is_response, read_responses
-from viz.readers.text import Source
+from viz.readers.text import Source, lines_of
 
 MAX_SAVED_BYTES = 2**30
+_LARGE_BYTES = 2**25
 _JSON_TEXT = re.compile(r'\s*(?:data: ?|\[\s*)?\{\s*"')
 
-Document = list[Trace] | Comparison | Conversation
+Saved = list[Result] | Comparison | Conversation
 
 
-def read(source: object, *, encoding: str | None = None) -> Document:
-    """A list of traces, a comparison or a conversation, whichever `source` holds.
+def read(source: object, *, encoding: str | None = None) -> Saved:
+    """A list of traces, comparisons or choices, or one comparison or conversation, whichever `source` holds.
 
     It is a path, or a response: a dict, JSON text, an SDK's object, or a list or stream of them.
     """
@@ -57,14 +62,14 @@ def _as_data(value: Any) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def parse(text: str, name: str, notes: tuple[str, ...] = ()) -> Document:
+def parse(text: str, name: str, notes: tuple[str, ...] = ()) -> Saved:
     """`notes` say how the text was read."""
     try:
         document = _document(_listed(json_values(text)))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if notes and isinstance(document, list):
-        return [replace(trace, notes=notes + trace.notes) for trace in document]
+        return [with_traces(one, lambda trace: replace(trace, notes=notes + trace.notes)) for one in document]
     return document
 
 
@@ -74,7 +79,7 @@ def _listed(values: Iterator[Any]) -> Iterator[Any]:
         yield from value if isinstance(value, list) and not is_response(value) else [value]
 
 
-def _document(values: Iterator[Any]) -> Document:
+def _document(values: Iterator[Any]) -> Saved:
     documents, responses = [], []
     for value in values:
         if is_response(value):
@@ -83,26 +88,56 @@ def _document(values: Iterator[Any]) -> Document:
             documents.append(_export(value))
         else:
             raise InputError("This is neither a Tokenhue export nor a saved API response.")
-    traces = [document for document in documents if isinstance(document, Trace)]
-    if len(documents) == 1 and not responses and not isinstance(documents[0], Trace):
+    if len(documents) == 1 and not responses and isinstance(documents[0], Comparison | Conversation):
         return documents[0]
-    if len(traces) < len(documents):
-        raise InputError("A comparison or a conversation needs a file of its own.")
-    if not (traces := traces + read_responses(responses)):
+    found = [*documents, *read_responses(responses)]
+    if not found:
         raise InputError("There is nothing in it to show.")
-    return traces
+    return list(_of_one_kind(found))
 
 
-def _export(data: dict[str, Any]) -> Trace | Comparison | Conversation:
+def _of_one_kind(documents: Iterable[Result | Conversation]) -> Iterator[Result]:
+    kind = None
+    for document in documents:
+        kind = kind or type(document)
+        if isinstance(document, Conversation) or type(document) is not kind:
+            raise InputError("Comparisons, choices and each conversation need a file of their own.")
+        yield document
+
+
+@dataclass
+class SavedLines:
+    """The results in a JSON export of any size, read afresh, a line at a time, whenever they are gone through."""
+
+    path: Path
+
+    @property
+    def is_large_export(self) -> bool:
+        if not self.path.is_file() or self.path.stat().st_size < _LARGE_BYTES:
+            return False
+        lines = list(islice(lines_of(self.path, MAX_SAVED_BYTES), 2))
+        return len(lines) > 1 and all(line.startswith(b'{"version":') for line in lines)
+
+    def __iter__(self) -> Iterator[Result]:
+        lines = (line.decode(errors="replace") for line in lines_of(self.path, MAX_SAVED_BYTES))
+        try:
+            yield from _of_one_kind(_export(value) for line in lines for value in json_values(line))
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+
+def _export(data: dict[str, Any]) -> Result | Conversation:
     try:
         to_json(data)
     except PydanticSerializationError:
         raise InputError(
             "This export is damaged: it holds half of a Unicode character, or is nested too deep."
         ) from None
-    match data.get("kind"):
+    match data.get("kind") if isinstance(data, dict) else None:
         case "comparison":
             return Comparison.from_dict(data)
+        case "choice":
+            return Choice.from_dict(data)
         case "conversation":
             return Conversation.from_dict(data)
         case "audit":

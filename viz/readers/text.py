@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -110,3 +111,11 @@ class Source:
     def _not_text(self, cause: str = "") -> InputError:
         kind = f"text in {self.encoding}" if self.encoding else "text"
         return InputError(f"{self.name} isn't {kind}{cause}. Save it as plain text, in UTF-8.")
+
+
+def lines_of(path: str | PathLike[str], limit: int = MAX_TEXT_BYTES) -> Iterator[bytes]:
+    """One at a time, so the limit is each line's, not the file's."""
+    with explaining_os_error(path, "read"), Path(path).open("rb") as file:
+        while line := file.readline(limit + 1):
+            check_size(len(line), f"A line of {path}", limit)
+            yield line

@@ -12,7 +12,7 @@ from viz.analysis.audit.report import UNDER_TRAINED, AuditedToken, Report
 from viz.render import formats, page, provenance
 from viz.render.assets import render
 from viz.render.audit_plots import plots
-from viz.render.spreadsheet import to_csv
+from viz.render.spreadsheet import rows_to_csv
 from viz.render.tables import Table
 from viz.render.terminal import columns
 
@@ -143,7 +143,7 @@ def export(report: Report, form: str) -> Iterator[str]:
         options = provenance.written({name: summary[name] for name in ("reference", "candidates", "tested")})
         about = {"model": summary["model"], "revision": summary["revision"], "options": options}
         rows = [token.to_dict() | about for token in report.tokens.values()]
-        yield from to_csv(Table(list(rows[0]), iter(rows)))
+        yield from rows_to_csv(rows)
     elif form == "terminal":
         yield from _for_terminal(_view(report))
     else:

@@ -1,10 +1,12 @@
 """Results in the forms that leave Tokenhue: a page, a notebook cell, JSON, CSV and a data frame."""
 
 import json
+import secrets
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,19 +14,20 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from viz.analysis.audit.results import remarks_for
+from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError
 from viz.core.model_names import public_name
+from viz.core.results import Document, Result, is_judged, peek, results_in, traces_in, traces_of, with_traces
+from viz.core.tallies import Tally
 from viz.core.trace import Trace
 from viz.core.words import word_notes
 from viz.disk import write_text
-from viz.readers.saved import Document
 from viz.render import page
-from viz.render.comparison import side_by_side
-from viz.render.passage import labelled_passage
+from viz.render.dataset import dataset_html, item_html
 from viz.render.spreadsheet import to_csv
-from viz.render.tables import table
+from viz.render.tables import Outline, table
 from viz.render.transcript import Transcript
 
 if TYPE_CHECKING:
@@ -36,28 +39,36 @@ _CONTEXT_LEFT_OUT = "What the model saw before this was left out of the export."
 
 
 def export(
-    document: Document, form: str, by: str = "token", *, space_correction: bool = False, with_context: bool = True
+    document: Document,
+    form: str,
+    by: str | None = None,
+    *,
+    space_correction: bool = False,
+    with_context: bool = True,
+    outline: Outline | None = None,
+    group_by: str | None = None,
 ) -> Iterator[str]:
-    """Only JSON and attributions hold what the model saw before a trace, such as a system prompt and earlier turns.
+    """With an `outline`, results are written as they come, and none is kept. JSON needs none for that.
 
+    Only JSON and attributions hold what the model saw before a trace, such as a system prompt and earlier turns.
     Without `with_context` they don't, unless it is a whole conversation, which is made of those turns.
     """
     if form == "csv":
-        yield from to_csv(table(document, by, space_correction=space_correction))
+        found = table(document, by, space_correction=space_correction, outline=outline)
+        yield from to_csv(found.columns, found.rows, found.unsafe)
     elif form == "html":
-        if not with_context and isinstance(document, list):
-            document = _with_traces(document, Trace.without_quoted_context)
-        yield to_html(document)
+        if not with_context and not isinstance(document, Comparison | Conversation):
+            document = (with_traces(result, Trace.without_quoted_context) for result in document)
+        yield from _page(document, outline, group_by)
+    elif isinstance(document, Conversation):
+        yield json.dumps(document.to_dict(), allow_nan=False) + "\n"
     else:
-        if not with_context and isinstance(document, Comparison):  # its labels are its contexts
-            document = _with_traces(document, lambda side: replace(_without_context(side), labels={}))
-        elif not with_context and isinstance(document, list):
-            document = _with_traces(document, _without_context)
-        for part in document if isinstance(document, list) else [document]:
-            yield json.dumps(part.to_dict(), allow_nan=False) + "\n"
+        for result in results_in(document):
+            shared = result if with_context else _without_contexts(result)
+            yield json.dumps(shared.to_dict(), allow_nan=False) + "\n"
 
 
-def file_name(document: Document, form: str, by: str = "token") -> str:
+def file_name(document: Document, form: str, by: str | None = "token") -> str:
     """For a download, such as why-is-the-sea-salty.html or the-old-man-by-word.csv."""
     traces = traces_in(document)
     subject = document.title if isinstance(document, Conversation) else next((t.text for t in traces if t.text), "")
@@ -77,16 +88,10 @@ def file_name(document: Document, form: str, by: str = "token") -> str:
     return f"{'-'.join(words)}{'.partial' if is_partial else ''}.{form}"
 
 
-def traces_in(document: Document) -> list[Trace]:
-    if isinstance(document, Comparison):
-        return [document.a, document.b]
-    return document.traces() if isinstance(document, Conversation) else document
-
-
 def save(
-    result: Trace | Iterable[Trace] | Comparison | Conversation,
+    result: Result | Document,
     path: str | PathLike[str],
-    by: str = "token",
+    by: str | None = None,
     *,
     space_correction: bool = False,
     with_context: bool = True,
@@ -98,13 +103,13 @@ def save(
     write_text(path, export(_document(result), form, by, space_correction=space_correction, with_context=with_context))
 
 
-def to_dataframe(
-    result: Trace | Iterable[Trace] | Comparison | Conversation, by: str = "token", *, space_correction: bool = False
-) -> "DataFrame":
-    """A row for each token, word or text, after each trace's labels."""
+def to_dataframe(result: Result | Document, by: str | None = None, *, space_correction: bool = False) -> "DataFrame":
+    """A row for each token, word, JSON field or text, after its labels. By default, whichever suits the results."""
     from pandas import DataFrame  # takes half a second
 
     document = _document(result)
+    if isinstance(document, Iterator):
+        document = list(document)
     found = table(document, by, space_correction=space_correction)
     if by == "word":
         for note in {note for trace in traces_in(document) for note in word_notes(trace)}:
@@ -113,36 +118,49 @@ def to_dataframe(
 
 
 def to_html(document: Document) -> str:
-    return page.document(_title(document), _content(document), comparing=isinstance(document, Comparison))
+    return "".join(_page(document, None, None))
 
 
 def to_cell(document: Document) -> str:
-    return page.notebook_cell(_content(document), comparing=isinstance(document, Comparison))
+    document = _listed(document)
+    content = Markup().join(_content(document, None, None))
+    return page.notebook_cell(content, comparing=_is_compared(next(iter(results_in(document)), None)))
 
 
-def _document(result: Trace | Iterable[Trace] | Comparison | Conversation) -> Document:
-    if isinstance(result, Comparison | Conversation):
-        return result
-    traces = list(result) if isinstance(result, Iterable) else [result]
-    if not all(isinstance(trace, Trace) for trace in traces):
-        raise InputError("Expected traces, a comparison or a conversation. An audit has its own to_html and to_dict.")
-    return traces
+def _listed(document: Document) -> Document:
+    return document if isinstance(document, Comparison | Conversation) else list(document)
 
 
-def _with_traces(document: list[Trace] | Comparison, change: Callable[[Trace], Trace]) -> Document:
-    if isinstance(document, Comparison):
-        return replace(document, a=change(document.a), b=change(document.b))
-    return list(map(change, document))
+def _document(given: Result | Document) -> Document:
+    if isinstance(given, Comparison | Conversation):
+        return given
+    return _of_one_kind(given if isinstance(given, Iterable) else [given])
 
 
-def _without_paths(document: Document) -> Document:
-    if not isinstance(document, Conversation):
-        return _with_traces(document, Trace.without_path)
-    turns = dict(document.turns)
+def _of_one_kind(results: Iterable[object]) -> Iterator[Result]:
+    first = None
+    for result in results:
+        first = first or type(result)
+        if not isinstance(result, Result) or type(result) is not first:
+            raise InputError(
+                "Expected traces, comparisons, choices or a conversation. An audit has its own to_html and to_dict."
+            )
+        yield result
+
+
+def _without_paths(conversation: Conversation) -> Conversation:
+    turns = dict(conversation.turns)
     for turn in list(turns.values()):
         if turn.model != public_name(turn.model) and turn.trace:
             turns[turn.id] = replace(turn, trace=turn.trace.without_path())
-    return replace(document, turns=turns)
+    return replace(conversation, turns=turns)
+
+
+def _without_contexts(result: Result) -> Result:
+    result = with_traces(result, _without_context)
+    if isinstance(result, Comparison) and set(result.a.labels | result.b.labels) == {"context"}:
+        return with_traces(result, lambda side: replace(side, labels={}))
+    return replace(result, prompt="") if isinstance(result, Choice) else result
 
 
 def _without_context(trace: Trace) -> Trace:
@@ -151,17 +169,38 @@ def _without_context(trace: Trace) -> Trace:
     return replace(trace.without_quoted_context(), context_ids=(), notes=(*trace.notes, _CONTEXT_LEFT_OUT))
 
 
-def _title(document: Document) -> str:
-    if isinstance(document, Conversation):
-        return document.title
-    models = " and ".join(dict.fromkeys(public_name(trace.model) for trace in traces_in(document)))
-    return f"A comparison under {models}" if isinstance(document, Comparison) else models
+def _is_compared(first: Result | None) -> bool:
+    return isinstance(first, Comparison)
 
 
-def _content(document: Document) -> Markup:
-    document = _without_paths(document)
-    if isinstance(document, Comparison):
-        return side_by_side(document, remarks=remarks_for)
+def _page(document: Document, outline: Outline | None, group_by: str | None) -> Iterator[str]:
+    if outline and not isinstance(document, Comparison | Conversation):
+        first, document = peek(document)
+        traces = traces_of(first) if first else []
+    else:
+        document = _listed(document)
+        first, traces = next(iter(results_in(document)), None), traces_in(document)
+    models = " and ".join(dict.fromkeys(public_name(trace.model) for trace in traces))
+    title = f"A comparison under {models}" if _is_compared(first) else models
     if isinstance(document, Conversation):
-        return Transcript(document, interactive=False, remarks=remarks_for).after(None, document.leaf)
-    return Markup().join(labelled_passage(trace, remarks=remarks_for) for trace in document)
+        title = document.title
+    place = Markup(secrets.token_hex(16))
+    start, _, end = page.document(title, place, comparing=_is_compared(first)).partition(place)
+    yield start
+    yield from map(str, _content(document, outline, group_by))
+    yield end
+
+
+def _content(document: Document, outline: Outline | None, group_by: str | None) -> Iterator[Markup]:
+    if isinstance(document, Conversation):
+        yield Transcript(_without_paths(document), interactive=False, remarks=remarks_for).after(None, document.leaf)
+        return
+    given = results_in(document)
+    if not outline:
+        outline = Outline.of(given := list(given))
+    results = (with_traces(result, Trace.without_path) for result in given)
+    opening = list(islice(results, 2))
+    if len(opening) > 1 and is_judged(opening[0]):
+        yield from dataset_html(chain(opening, results), outline, Tally(group_by), remarks_for)
+    else:
+        yield from (item_html(result, remarks=remarks_for) for result in chain(opening, results))

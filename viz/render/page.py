@@ -8,7 +8,7 @@ from markupsafe import Markup
 from viz.render.assets import STATIC, bundle, concatenated, render
 from viz.render.scales import DEFAULT_STEEPNESS, SCALES, css_channels
 
-_STYLES = ("base.css", "tokens.css", "markdown.css", "dropdown.css", "why.css", "results.css")
+_STYLES = ("base.css", "tokens.css", "markdown.css", "dropdown.css", "why.css", "results.css", "dataset.css")
 # Each comes after those that it imports.
 _SCRIPTS = (
     "dom.js",

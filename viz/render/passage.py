@@ -62,9 +62,9 @@ def _records_attribute(spans: Spans) -> Markup:
     return Markup(text)
 
 
-def labelled_passage(trace: Trace, key: str = "", *, remarks: Remarks = no_remarks) -> Markup:
+def labelled_passage(trace: Trace, key: str = "", *, remarks: Remarks = no_remarks, brief: bool = False) -> Markup:
     """One of several texts. An item of a list gets one line of statistics."""
-    text = passage(trace, key, remarks=remarks, brief="item" in trace.labels)
+    text = passage(trace, key, remarks=remarks, brief=brief or "item" in trace.labels)
     return render("labelled.html", labels=trace.labels, passage=text)
 
 

@@ -2,25 +2,31 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from itertools import chain, islice
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from rich.color import Color, ColorSystem
 from rich.console import COLOR_SYSTEMS, Console
 from rich.style import Style
 
+from viz.core.choice import Choice
 from viz.core.comparison import Comparison
-from viz.core.conversation import Conversation
+from viz.core.results import Document, Result, is_judged, labels_of, results_in
 from viz.core.trace import Token, Trace, pieces_ending_at
-from viz.readers.saved import Document
 from viz.render import formats
+from viz.render.overview import Overview, of_choice
+from viz.render.rows import Row
 from viz.render.scales import SCALES, Colour, measures_of
-from viz.render.tables import Table, table
+from viz.render.tables import Outline, Table, table, telling_columns
 
 _TINT = 0.45  # the scale's colour over white, under black text: readable whatever the terminal's own colours
 _LINE = re.compile(r"[^\n]+")
 _BAR = 30
+_PAGE = 100  # rows that are held, to be lined up
+_CONTEXT_LENGTH = re.compile(r" context_tokens=\d+")
 
 
 class Terminal:
@@ -57,23 +63,25 @@ class Terminal:
         lines.append(f"  perplexity {bar} {_at_least(token.entropy_is_lower_bound)}{formats.number(perplexity, 4)}")
         return "\n".join(lines) + "\n\n"
 
-    def document(self, document: Document) -> Iterator[str]:
-        """The coloured text, then a summary row for each."""
+    def document(self, document: Document, outline: Outline | None = None) -> Iterator[str]:
+        """The coloured text, then a summary row for each, a page of them at a time."""
         if isinstance(document, Comparison):
             yield from self._comparison(document)
             return
-        traces = document.traces() if isinstance(document, Conversation) else document
-        are_items = "item" in traces[0].labels
-        for trace in traces:
-            if "item" in trace.labels:
-                yield self.tokens(trace.tokens) + "\n"
-                continue
-            if heading := "  ".join(f"{name} {value}" for name, value in trace.labels.items()):
-                yield formats.harmless(f"==> {heading} <==\n")
-            yield self.tokens(trace.tokens) + "\n\n"
-        if are_items:
-            yield "\n"
-        yield from captioned_columns(table(traces, "text"), without=["logprob"] if are_items else ["logprob", "text"])
+        results = iter(results_in(document))
+        for first in results:
+            page = []
+            for result in chain([first], islice(results, _PAGE - 1)):
+                page.append(result)
+                if isinstance(result, Trace):
+                    yield self._text(result)
+            yield from _summary_rows(page, outline)
+
+    def _text(self, trace: Trace) -> str:
+        if "item" in trace.labels:
+            return self.tokens(trace.tokens) + "\n"
+        heading = "  ".join(f"{name} {value}" for name, value in trace.labels.items())
+        return (heading and formats.harmless(f"==> {heading} <==\n")) + self.tokens(trace.tokens) + "\n\n"
 
     def _comparison(self, comparison: Comparison) -> Iterator[str]:
         for stretch in comparison.stretches:
@@ -127,33 +135,68 @@ def summary_line(trace: Trace, tokens_per_second: float | None) -> str:
     return ", ".join([*parts, formats.FINISHES[trace.finish]])
 
 
+def _summary_rows(results: list[Result], outline: Outline | None) -> Iterator[str]:
+    first, found = results[0], table(results, "text", outline=outline)
+    if isinstance(first, Choice) and not first.labels and not first.is_partial:
+        yield from overview_lines(of_choice(first))
+        return
+    is_listed = "item" in labels_of(first)
+    without = {"logprob", "loss"} if is_listed else {"logprob", "loss", "text"}
+    if is_judged(first):
+        rows = list(found.rows)
+        found = replace(found, rows=iter(rows))
+        without = set(found.columns) - {*telling_columns(found, rows), *found.about.values()}
+    if is_listed:
+        yield "\n"
+    yield from captioned_columns(found, without)
+
+
+def overview_lines(overview: Overview) -> Iterator[str]:
+    for title, rows in overview.tables.items():
+        yield formats.harmless(f"{title}:\n")
+        yield from columns(Table(list(rows[0]), iter(rows)))
+        yield "\n"
+    yield from (f"{name}: {figure}\n" for name, figure in overview.figures.items())
+    yield from (f"{note}\n" for note in overview.notes)
+
+
 def captioned_columns(found: Table, without: Collection[str] = ()) -> Iterator[str]:
     """What would repeat on every row is said once, below. `finish` stays where a text didn't reach its end."""
-    rows, about = list(found.rows), found.about
+    opening, about = list(islice(found.rows, _PAGE)), found.about
     hidden = {*without, *about.values()}
-    if any(row[about["finish"]] not in ("scored", "eos") for row in rows):
+    if any(row[about["finish"]] not in ("scored", "eos") for row in opening):
         hidden.remove(about["finish"])
-    if "model" in about and len({row[about["model"]] for row in rows}) > 1:
+    if "model" in about and len({row[about["model"]] for row in opening}) > 1:
         hidden.remove(about["model"])
-    yield from columns(Table([name for name in found.columns if name not in hidden], iter(rows)))
     sides = {"": "# "} if "model" in about else {"_a": "# A: ", "_b": "# B: "}
-    for suffix, opening in sides.items():
-        names = [about[f"model{suffix}"], about[f"options{suffix}"]]
-        for model, options in dict.fromkeys(tuple(row[name] for name in names) for row in rows):
-            if model:
-                yield formats.harmless(" ".join(f"{opening}{model} {options}".split())) + "\n"
+    captions: dict[str, str] = {}
+
+    def captioning() -> Iterator[Row]:
+        for row in chain(opening, found.rows):
+            for suffix, start in sides.items():
+                if model := row[about[f"model{suffix}"]]:
+                    caption = f"{start}{model} {row[about[f'options{suffix}']]}"
+                    # Where only the context's length differs, one caption does for all, without it.
+                    common = _CONTEXT_LENGTH.sub("", caption)
+                    captions[common] = caption if captions.get(common, caption) == caption else common
+            yield row
+
+    yield from columns(Table([name for name in found.columns if name not in hidden], captioning()))
+    yield from (formats.harmless(" ".join(caption.split())) + "\n" for caption in captions.values())
 
 
 def columns(found: Table) -> Iterator[str]:
-    """Lined up, and never wrapped to the terminal's width, so that a row stays one line for other programs."""
-    rows = [[row.get(name) for name in found.columns] for row in found.rows]
-    is_text = [any(isinstance(value, str) for value in column) for column in zip(*rows, strict=True)]
-    lines = [list(map(formats.cell, found.columns)), *(list(map(formats.cell, row)) for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        yield "  ".join(_padded(line, widths, is_text)).rstrip() + "\n"
+    """Lined up by the first rows, and never wrapped to the terminal's width, so that a row stays one line."""
+    rows = ([row.get(name) for name in found.columns] for row in found.rows)
+    opening = list(islice(rows, _PAGE))
+    is_text = [any(isinstance(row[place], str) for row in opening) for place in range(len(found.columns))]
+    widths = [
+        max(cell_len(formats.cell(value)) for value in column) for column in zip(found.columns, *opening, strict=True)
+    ]
+    for row in chain[Sequence[object]]([found.columns], opening, rows):
+        yield "  ".join(map(_padded, map(formats.cell, row), widths, is_text)).rstrip() + "\n"
 
 
-def _padded(cells: Iterable[str], widths: Iterable[int], is_text: Iterable[bool]) -> Iterator[str]:
-    for cell, width, left in zip(cells, widths, is_text, strict=False):
-        yield set_cell_size(cell, width) if left else cell.rjust(width)
+def _padded(cell: str, width: int, is_text: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return cell + padding if is_text else padding + cell

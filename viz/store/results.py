@@ -11,11 +11,13 @@ from typing import Any, Literal, get_type_hints
 
 from pydantic import TypeAdapter
 
+from viz.core.choice import Choice
 from viz.core.columns import from_columns, to_columns
 from viz.core.comparison import Comparison
 from viz.core.conversation import new_id
 from viz.core.errors import InputError, StoreError
 from viz.core.packing import DAMAGE, compress, metadata_from_json, metadata_to_json
+from viz.core.results import Result, traces_of
 from viz.core.trace import Trace
 from viz.store.database import Database
 
@@ -47,9 +49,9 @@ class ResultStore:
             connection.execute(query, (result_id, owner, kind, title, time.time(), json.dumps(extras or {})))
         return result_id
 
-    def append(self, owner: str, result_id: str, items: Iterable[Trace | Comparison]) -> None:
+    def append(self, owner: str, result_id: str, items: Iterable[Result]) -> None:
         """All of them or, if that fails, none."""
-        encoded = [(_searched_text(item), compress(_item_to_json(item))) for item in items]
+        encoded = [(_searched_text(item), pack_result(item)) for item in items]
         size = sum(len(text.encode()) + len(data) for text, data in encoded)
         with self._database.transaction(writes=True) as connection:
             first = _find(connection, owner, result_id).length
@@ -80,7 +82,7 @@ class ResultStore:
         with self._database.transaction() as connection:
             return _find(connection, owner, result_id)
 
-    def items(self, owner: str, result_id: str, start: int = 0, end: int | None = None) -> Iterator[Trace | Comparison]:
+    def items(self, owner: str, result_id: str, start: int = 0, end: int | None = None) -> Iterator[Result]:
         """A few at a time, so that a slow reader neither holds them all nor keeps writers waiting."""
         length = self.find(owner, result_id).length
         end = length if end is None else min(end, length)
@@ -90,12 +92,17 @@ class ResultStore:
                 query = """SELECT position, data FROM items WHERE result = ? AND position >= ? AND position < ?
                     ORDER BY position"""
                 rows = connection.execute(query, (result_id, first, min(first + _READ_AT_ONCE, end))).fetchall()
-            for position, data in rows:
-                try:
-                    item = _item_from_json(json.loads(zlib.decompress(data)))
-                except DAMAGE as error:
-                    raise StoreError(f"Item {position + 1:,} of this result is damaged. Score it again.") from error
-                yield item
+            yield from (unpack_result(data, f"Item {position + 1:,} of this result") for position, data in rows)
+
+    def replace_item(self, owner: str, result_id: str, position: int, item: Result) -> None:
+        data = pack_result(item)
+        with self._database.transaction(writes=True) as connection:
+            _find(connection, owner, result_id)
+            place = {"id": result_id, "position": position, "data": data}
+            query = """UPDATE results SET size = size + length(:data)
+                - (SELECT length(data) FROM items WHERE result = :id AND position = :position) WHERE id = :id"""
+            connection.execute(query, place)
+            connection.execute("UPDATE items SET data = :data WHERE result = :id AND position = :position", place)
 
     def search(self, owner: str, text: str = "", limit: int = 200) -> list[SavedResult]:
         """In titles, texts and labels; the newest first."""
@@ -126,10 +133,21 @@ def _result(row: sqlite3.Row) -> SavedResult:
     return SavedResult(**plain, extras=json.loads(row["extras"]))
 
 
-def _searched_text(item: Trace | Comparison) -> str:
-    trace = item.a if isinstance(item, Comparison) else item
+def _searched_text(item: Result) -> str:
+    trace = traces_of(item)[0]
     text = "\n".join([trace.text, *map(str, trace.labels.values())])
     return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
+def pack_result(item: Result) -> bytes:
+    return compress(_item_to_json(item))
+
+
+def unpack_result(data: bytes, name: str = "A saved item") -> Result:
+    try:
+        return _item_from_json(json.loads(zlib.decompress(data)))
+    except DAMAGE as error:
+        raise StoreError(f"{name} is damaged. Score it again.") from error
 
 
 @cache
@@ -138,16 +156,22 @@ def _comparison_adapters() -> dict[str, TypeAdapter[Any]]:
     return {name: TypeAdapter(types[name]) for name in types if name not in ("a", "b")}
 
 
-def _item_to_json(item: Trace | Comparison) -> dict[str, Any]:
+def _item_to_json(item: Result) -> dict[str, Any]:
     if isinstance(item, Trace):
         return {"trace": metadata_to_json(item), "context_ids": item.context_ids, "tokens": to_columns(item.tokens)}
+    if isinstance(item, Choice):
+        options = {name: _item_to_json(trace) for name, trace in item.options.items()}
+        return {"options": options, "prompt": item.prompt, "answer": item.answer, "is_pair": item.is_pair}
     others = {name: adapter.dump_python(getattr(item, name)) for name, adapter in _comparison_adapters().items()}
     return others | {"a": _item_to_json(item.a), "b": _item_to_json(item.b)}
 
 
-def _item_from_json(data: dict[str, Any]) -> Trace | Comparison:
+def _item_from_json(data: dict[str, Any]) -> Result:
     if "trace" in data:
         return _trace_from_json(data)
+    if "options" in data:
+        options = {name: _trace_from_json(trace) for name, trace in data["options"].items()}
+        return Choice(options, data["prompt"], data["answer"], data["is_pair"])
     adapters = _comparison_adapters()
     others = {name: adapters[name].validate_python(data[name]) for name in adapters.keys() & data.keys()}
     return Comparison(_trace_from_json(data["a"]), _trace_from_json(data["b"]), **others)

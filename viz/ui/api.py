@@ -7,11 +7,12 @@ from typing import Any
 import gradio as gr
 from gradio.events import api
 
-from viz.analysis.comparing import Comparing
+from viz.analysis.comparing import Comparing, sides_of
 from viz.backends.model import Model
 from viz.core.errors import InputError
 from viz.core.prompt import Prompt
 from viz.core.settings import Settings
+from viz.readers.items import Item
 from viz.readers.text import check_size
 from viz.ui import limits
 from viz.ui.job import Job, errors_as_messages, visitor_ticket
@@ -75,9 +76,9 @@ def add_endpoints(services: Services) -> None:
             if b is not a and context_b is None:
                 context_b = context
             contexts = [_checked(one) if one else None for one in (context, context_b)]
-            comparing = Comparing(_text(text), (a, b), contexts, False, Settings().alternatives)
+            comparing = Comparing([sides_of(Item(_text(text), {}), contexts)], (a, b))
             job.complete(limits.within_limits(comparing.work, *comparing.sides))
-            return comparing.result.to_dict()
+            return comparing.result().to_dict()
 
     for endpoint in (generate, score, compare):
         api(endpoint, concurrency_limit=None)

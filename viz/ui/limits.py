@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from viz.backends.model import Scoring
+from viz.backends.scoring import Scoring
 from viz.core.errors import InputError
 from viz.core.reply import Work
 from viz.core.settings import Settings

@@ -10,9 +10,8 @@ from itertools import accumulate
 from viz.backends.local.splices import Splices
 from viz.backends.local.template import render, tool_parts_without_place
 from viz.backends.local.vocabulary import Vocabulary
-from viz.backends.model import CheckedPrompt
 from viz.backends.probes import no_place_notes
-from viz.core.prompt import Message
+from viz.core.prompt import CheckedPrompt, Message
 
 _TRANSCRIPT_NOTE = "This model has no chat template, so it was given a plain “User: … Assistant: …” transcript."
 _TRANSCRIPT_STOP = "\nUser:"

@@ -3,29 +3,30 @@
 import copy
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain, takewhile
+from itertools import takewhile
 from numbers import Integral
 
-from viz.backends.local.context import Context, encode_prompt, encode_user_message
+from viz.backends.local.context import Context, encode_chat, encode_prompt, encode_user_message
 from viz.backends.local.decoding import Decoder
 from viz.backends.local.placement import Placement
 from viz.backends.local.replay import LocalReplay
-from viz.backends.local.scoring import Scorer
+from viz.backends.local.scoring import Scorer, Text
 from viz.backends.local.source import Source
 from viz.backends.local.template import has_thinking_switch, prompt_end
-from viz.backends.model import CheckedPrompt, Model, Scoring
+from viz.backends.local.vocabulary import Vocabulary
+from viz.backends.model import Model
 from viz.backends.parsing import parse_reply
+from viz.backends.replies import ReplyFinder
+from viz.backends.scoring import Scorable, Scoring, counted_tokens
 from viz.backends.windows import noting_windows, window_start
-from viz.core.errors import InputError
+from viz.core.errors import InputError, naming_failure
 from viz.core.history import History
 from viz.core.parts import starts_in_reasoning
-from viz.core.prompt import Prefix, Prompt, Tools, check_messages, check_text
+from viz.core.prompt import CheckedPrompt, Message, Prefix, Prompt, Tools, check_messages, check_text
 from viz.core.reply import Generation, Reply
 from viz.core.settings import Settings
 from viz.core.step import Step
 from viz.core.trace import Candidate, Token, Trace
-from viz.readers.items import Item
 
 
 class LocalModel(Model):
@@ -41,6 +42,7 @@ class LocalModel(Model):
         self.has_chat_template = bool(self.vocabulary.tokenizer.chat_template)
         if not has_thinking_switch(self.vocabulary):
             self.supports -= {"thinking"}
+        self.reply_finder = _reply_finder(self.vocabulary)
 
     @property
     def placement(self) -> Placement:
@@ -119,39 +121,74 @@ class LocalModel(Model):
                 raise InputError(f"A prefix holds token ids, text or recorded tokens, not {part!r:.40}.")
         return ids, notes
 
-    def _start_scoring(
-        self, items: list[Item], context: CheckedPrompt | None, bos: bool, settings: Settings
-    ) -> Scoring:
-        encode = self.vocabulary.encode
-        if context is not None:
-            encode = partial(self.vocabulary.encode_continuation, literal=isinstance(context, list))
-        ids = [encode(item.text) for item in items]
-        if not any(ids):
+    def _start_scoring(self, texts: list[Scorable], bos: bool, settings: Settings) -> Scoring:
+        self._check([], settings)
+        bos_id = self._bos_id("bos") if bos else None
+        contexts: dict[tuple[int, int | None], tuple[tuple[int, ...], Context]] = {}
+
+        def context_of(text: Scorable, room: int | None) -> tuple[tuple[int, ...], Context]:
+            """Its ids, which all texts with this context hold in common, and what else there is to say of it."""
+            key = (id(text.context), room)
+            if key not in contexts:
+                seen = Context(self.vocabulary.opening)
+                if text.context is not None:
+                    seen = encode_prompt(self.vocabulary, text.context, room)
+                self._check(seen.ids, settings)
+                contexts[key] = (*_opening(bos_id, seen.ids), *seen.ids), seen
+            return contexts[key]
+
+        def prepare(text: Scorable) -> Text:
+            if isinstance(text.content, list):
+                return self._conversation(text, text.content, bos_id, settings)
+            ids = self._ids_of(text)
+            context_ids, seen = context_of(text, self._room(bos, 1))
+            room = self._room(bos, len(ids) + 1)
+            if isinstance(text.context, list) and room is not None and len(seen.ids) > room:
+                context_ids, seen = context_of(text, room)  # with fewer of its turns, for this text alone
+            return self._text(replace(text.metadata, context_ids=context_ids), seen, text.content, ids, settings)
+
+        prepared = []
+        for text in texts:
+            with naming_failure(text.metadata.labels):
+                prepared.append(prepare(text))
+        if not any(text.ids or text.reply.metadata.labels for text in prepared):
             raise InputError("The model's tokenizer drops all of this text, so there is nothing to score.")
-        seen = Context(self.vocabulary.opening)
-        if context is not None:
-            seen = encode_prompt(self.vocabulary, context, self._room(bos, max(map(len, ids)) + 1))
-        if bos and seen.ids[:1] != [bos_id := self._bos_id("bos")]:
-            seen = replace(seen, ids=[bos_id, *seen.ids])
-        return self._scoring(seen, items, ids, settings)
+        return self._scoring(prepared)
+
+    def _ids_of(self, text: Scorable) -> list[int]:
+        if not isinstance(text.content, str):
+            return [token_id for token_id in text.content if isinstance(token_id, int)]
+        if text.context is None:
+            return self.vocabulary.encode(text.content)
+        return self.vocabulary.encode_continuation(text.content, literal=isinstance(text.context, list))
+
+    def _conversation(self, text: Scorable, messages: list[Message], bos_id: int | None, settings: Settings) -> Text:
+        whole = encode_chat(self.vocabulary, messages, add_generation_prompt=False)
+        metadata = replace(text.metadata, context_ids=_opening(bos_id, whole.ids))
+        counted = counted_tokens(text, self.reply_finder.spans(messages, whole.ids))
+        return replace(self._text(metadata, whole, messages, whole.ids, settings), counted=counted)
 
     def start_scoring_message(self, messages: Prompt) -> Scoring:
         checked = check_messages(messages)
         seen, ids = encode_user_message(self.vocabulary, checked, self._room(0, len(checked[-1].content)))
-        return self._scoring(seen, [Item(checked[-1].content, {})], [ids], Settings())
+        self._check(seen.ids, Settings())
+        metadata = self._metadata(context_ids=tuple(seen.ids))
+        return self._scoring([self._text(metadata, seen, checked[-1].content, ids, Settings())])
 
-    def _scoring(self, seen: Context, items: list[Item], ids: list[list[int]], settings: Settings) -> Scoring:
-        self._check([*seen.ids, *chain.from_iterable(ids)], settings)
-        context_ids, replies = tuple(seen.ids), []
-        for item, own in zip(items, ids, strict=True):
-            notes = [*seen.notes, *self.vocabulary.losses(item.text, own)]
-            metadata = self._metadata(
-                context_ids=context_ids, labels=item.labels, notes=tuple(notes), dropped_messages=seen.dropped_messages
-            )
-            metadata = noting_windows(metadata, len(own), self.context_length)
-            replies.append(Reply(metadata, settings, drop_space=self.vocabulary.added_space(item.text, own)))
-        scorer = Scorer(self.network, self.vocabulary, self.context_length, seen.ids)
-        return Scoring(replies, scorer.run(replies, ids), ids)
+    def _text(self, metadata: Trace, seen: Context, content: CheckedPrompt, ids: list[int], settings: Settings) -> Text:
+        self._check(ids, settings)
+        notes, drop_space = (*metadata.notes, *seen.notes), False
+        if isinstance(content, str):
+            notes += tuple(self.vocabulary.losses(content, ids))
+            drop_space = self.vocabulary.added_space(content, ids)
+        metadata = replace(metadata, notes=notes, dropped_messages=seen.dropped_messages)
+        return Text(
+            Reply(noting_windows(metadata, len(ids), self.context_length), settings, drop_space=drop_space), ids
+        )
+
+    def _scoring(self, texts: list[Text]) -> Scoring:
+        work = Scorer(self.network, self.vocabulary, self.context_length).run(texts)
+        return Scoring([text.reply for text in texts], work, [text.ids for text in texts])
 
     def shares_vocabulary(self, other: Model) -> bool:
         return isinstance(other, LocalModel) and self.vocabulary.fingerprint == other.vocabulary.fingerprint
@@ -192,3 +229,14 @@ class LocalModel(Model):
         for token_id in (min(ids, default=0), max(ids, default=0)):
             if not 0 <= token_id < self.logit_count:
                 raise InputError(f"{self.name} has no token {token_id}: its ids run from 0 to {self.logit_count - 1}.")
+
+
+def _opening(bos_id: int | None, ids: list[int]) -> tuple[int, ...]:
+    return () if bos_id is None or ids[:1] == [bos_id] else (bos_id,)
+
+
+def _reply_finder(vocabulary: Vocabulary) -> ReplyFinder:
+    return ReplyFinder(
+        lambda messages, asks: encode_chat(vocabulary, messages, add_generation_prompt=asks).ids,
+        lambda token_id: vocabulary.text_of(token_id) in vocabulary.control_tokens,
+    )

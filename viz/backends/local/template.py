@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from jinja2 import TemplateError
 
 from viz.backends.local.vocabulary import Vocabulary
-from viz.backends.model import TRANSCRIPT_END
 from viz.backends.probes import MARK, QUESTION, THINKING_OFF, THINKING_ON, TOOL_PROBES, tool_parts_in
+from viz.backends.scoring import TRANSCRIPT_END
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS, find_parts
 from viz.core.prompt import Message

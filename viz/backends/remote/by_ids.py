@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from viz.backends.model import CheckedPrompt
 from viz.backends.probes import THINKING_OFF, THINKING_ON
 from viz.backends.remote.connection import Body, RefusedError
 from viz.backends.remote.model import RemoteModel, Request, is_alternative_without_id, typed_token
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS
-from viz.core.prompt import Message, Prefix, check_text
+from viz.core.prompt import CheckedPrompt, Message, Prefix, check_text
 from viz.core.trace import Token
 
 _ANCHOR = "\n"  # put first, so that a tokenizer's added space doesn't land on the text

@@ -1,12 +1,11 @@
 """Servers that are reached through OpenAI's API alone."""
 
-from viz.backends.model import CheckedPrompt
 from viz.backends.remote.connection import Body, Connection, RefusedError
 from viz.backends.remote.dialect import Dialect
 from viz.backends.remote.model import Note, RemoteModel, Request
 from viz.backends.remote.sampling import optional_fields
 from viz.backends.remote.tasks import Deliver
-from viz.core.prompt import Prefix
+from viz.core.prompt import CheckedPrompt, Prefix
 from viz.core.settings import OPENAI, SGLANG, Settings
 from viz.core.trace import Probabilities
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from viz.backends.model import CheckedPrompt, Model
+from viz.backends.model import Model
 from viz.backends.probes import MARK, TOOL_PROBES, no_place_notes, tool_parts_in
 from viz.backends.remote.connection import DONE, Body, Connection, RefusedError
 from viz.backends.remote.messages import chat_body
@@ -20,7 +20,7 @@ from viz.backends.remote.sampling import field_names, sampling_fields, settings_
 from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
 from viz.core.errors import InputError, ModelError, explaining_invalid, first_line
 from viz.core.parts import starts_in_reasoning
-from viz.core.prompt import Message, Prefix, Prompt, check_text
+from viz.core.prompt import CheckedPrompt, Message, Prefix, Prompt, check_text
 from viz.core.reply import Generation, Reply, Work
 from viz.core.settings import Settings
 from viz.core.trace import Token, Trace

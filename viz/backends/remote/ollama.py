@@ -4,11 +4,10 @@ from contextlib import suppress
 
 from pydantic import AliasPath, BaseModel, Field
 
-from viz.backends.model import CheckedPrompt
 from viz.backends.remote.connection import Body, RefusedError
 from viz.backends.remote.model import RemoteModel, Request, typed_token
 from viz.core.errors import InputError
-from viz.core.prompt import Message, Prefix
+from viz.core.prompt import CheckedPrompt, Message, Prefix
 from viz.core.settings import OLLAMA, Settings
 from viz.core.trace import Token
 

@@ -1,55 +1,54 @@
 """vLLM, the one server that also scores a text."""
 
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
-from pydantic import BaseModel, Field
-
-from viz.backends.model import CheckedPrompt, Scoring
+from viz.backends.model import run_to_end
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
-from viz.backends.remote.connection import Body
+from viz.backends.remote.connection import Body, Connection, RefusedError
+from viz.backends.remote.prompt_logprobs import Tokenised, end_of, scored_tokens
 from viz.backends.remote.replay import RemoteReplay
-from viz.backends.remote.tasks import waiting_for
+from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
 from viz.backends.replay import Removal, ScoringReplay, Task
-from viz.backends.windows import noting_windows, windows
-from viz.core.errors import InputError, ModelError, explaining_invalid, naming_failure
+from viz.backends.replies import ReplyFinder
+from viz.backends.scoring import Scorable, Scoring, counted_tokens
+from viz.backends.windows import Window, noting_windows, windows
+from viz.core.errors import InputError, ModelError, naming_failure
 from viz.core.prompt import Message, Prompt
 from viz.core.reply import Reply, Work
 from viz.core.settings import VLLM, Settings
 from viz.core.trace import Token, Trace
 from viz.core.words import sum_if_known
-from viz.readers.items import Item
-from viz.readers.responses.entries import Entry, read_entry
+from viz.readers.responses.entries import read_entry
 from viz.readers.responses.shapes import chunks_in
 
 _BATCH_NOISE = 0.2  # nats by which 16-bit arithmetic may move a log-probability between two requests
-_FARTHEST_SKIP = 4  # characters
-
-
-class _Row(BaseModel):
-    logprob: float
-    rank: int | None = Field(default=None, ge=1)
-    decoded_token: str | None = None
-
-
-class _Scored(BaseModel):
-    prompt_logprobs: list[dict[int, _Row] | None]
-
-
-class _Scores(BaseModel):
-    choices: list[_Scored] = Field(min_length=1)
+_CONCURRENCY, _MOST_CONCURRENCY = 32, 512
+_ROUNDS_IN_HAND = 8  # of concurrent requests, so that the wait for a batch's last one matters little
+_CONTROL_TOKEN = re.compile(r"<.+>|\[.+\]")
 
 
 class Vllm(ByIds):
     server = VLLM
     abilities = ("score", "branch", "ids")
 
+    def __init__(self, name: str, connection: Connection) -> None:
+        super().__init__(name, connection)
+        self.concurrency = _concurrency()
+        self.items_at_once = _ROUNDS_IN_HAND * self.concurrency
+
     async def _encode(self, text: str, *, is_whole: bool) -> list[int]:
         return (await self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, Tokens)).tokens
 
-    async def _encode_chat(self, messages: list[Message]) -> list[int]:
-        body = self._chat_body(messages) | {"add_generation_prompt": True}
+    async def _encode_chat(self, messages: list[Message], *, add_generation_prompt: bool = True) -> list[int]:
+        body = self._chat_body(messages) | {"add_generation_prompt": add_generation_prompt}
         return (await self._ask("tokenize", body, Tokens)).tokens
 
     async def _decode(self, ids: list[int]) -> str:
@@ -69,34 +68,70 @@ class Vllm(ByIds):
         close = [token_id for token_id, gap in gaps.items() if gap < _BATCH_NOISE]
         return [min(close, key=lambda token_id: ([token_id] != by_text, gaps[token_id]))] if close else by_text
 
-    def _start_scoring(
-        self, items: list[Item], context: CheckedPrompt | None, bos: bool, settings: Settings
-    ) -> Scoring:
-        replies = [Reply(self._metadata(labels=item.labels), settings) for item in items]
-        ids: list[list[int]] = [[] for _ in items]
-        return Scoring(replies, self._score_all(items, context, bos, replies, ids), ids)
+    def _start_scoring(self, texts: list[Scorable], bos: bool, settings: Settings) -> Scoring:
+        replies = [Reply(text.metadata, settings) for text in texts]
+        ids: list[list[int]] = [[] for _ in texts]
+        return Scoring(replies, self._score_all(texts, bos, replies, ids), ids)
 
-    def _score_all(
-        self, items: list[Item], context: CheckedPrompt | None, bos: bool, replies: list[Reply], ids: list[list[int]]
-    ) -> Work:
-        seen, tokenised = yield from waiting_for(self._tokenise(items, context, bos))
-        ids[:] = tokenised
-        for reply, own in zip(replies, ids, strict=True):
-            reply.metadata = noting_windows(replace(reply.metadata, context_ids=seen), len(own), self._window)
-        yield
-        for reply, item, own in zip(replies, items, ids, strict=True):
-            with naming_failure(item.labels):
-                yield from self._score(reply, item, own)
-
-    async def _tokenise(
-        self, items: list[Item], context: CheckedPrompt | None, bos: bool
-    ) -> tuple[tuple[int, ...], list[list[int]]]:
-        """The context's ids, and each text's."""
-        if bos and not await self._encode("", is_whole=True):
+    def _score_all(self, texts: list[Scorable], bos: bool, replies: list[Reply], ids: list[list[int]]) -> Work:
+        """`concurrency` texts are under way at once, in their order, each with one request in flight."""
+        if bos and not (yield from waiting_for(self._encode("", is_whole=True))):
             raise InputError("This model's tokenizer adds no BOS token, and vLLM names none. Give it as a raw context.")
-        seen = await self._encode_prompt(context or "")
-        encode = self._encode_continuation if context else partial(self._encode, is_whole=False)
-        return tuple(seen), [await encode(item.text) for item in items]
+        turns = asyncio.Semaphore(self.concurrency)
+        contexts: dict[int, asyncio.Future[list[int]]] = {}
+
+        async def score(text: Scorable, deliver: Deliver) -> None:
+            async with turns:
+                if id(text.context) not in contexts:
+                    contexts[id(text.context)] = asyncio.ensure_future(self._encode_prompt(text.context or ""))
+                deliver(prepared := await self._tokenised(text, contexts[id(text.context)]))
+                async for tokens in self._scored(prepared, replies[0].settings.alternatives):
+                    deliver(tokens)
+
+        held: dict[int, tuple[int, ...]] = {}
+        with closing(Exchange(partial(score, text) for text in texts)) as exchange:
+            while not all(reply.finish for reply in replies):
+                for place, value in exchange.arrivals():
+                    reply = replies[place]
+                    if isinstance(value, Tokenised):
+                        ids[place] = value.ids
+                        seen = held.setdefault(id(value.context), tuple(value.context)) if value.context else ()
+                        metadata = replace(reply.metadata, context_ids=seen)
+                        reply.metadata = noting_windows(metadata, len(value.ids), self._window)
+                    elif isinstance(value, Future):
+                        with naming_failure(reply.metadata.labels):
+                            value.result()
+                        reply.close("scored")
+                    else:
+                        for token in value:
+                            reply.add(token)
+                yield
+
+    async def _tokenised(self, text: Scorable, context: Awaitable[list[int]]) -> Tokenised:
+        content, seen = text.content, await context
+        if isinstance(content, str):
+            encode = self._encode_continuation if text.context else partial(self._encode, is_whole=False)
+            return Tokenised(seen, await encode(content), content)
+        if isinstance(content, tuple):
+            return Tokenised(seen, list(content), await self._decode(list(content)))
+        try:
+            ids = await self._encode_chat(content, add_generation_prompt=False)
+        except RefusedError as refusal:  # by the template, which makes it this conversation's fault
+            raise InputError(str(refusal)) if refusal.status == 400 else refusal from None
+        spans = await asyncio.get_running_loop().run_in_executor(self._threads, self._reply_finder.spans, content, ids)
+        return Tokenised([], ids, await self._decode(ids), counted_tokens(text, spans))
+
+    @cached_property
+    def _reply_finder(self) -> ReplyFinder:
+        """It waits for its requests, so it runs on one of `_threads`."""
+        return ReplyFinder(
+            lambda messages, asks: run_to_end(waiting_for(self._encode_chat(messages, add_generation_prompt=asks))),
+            lambda token_id: bool(_CONTROL_TOKEN.fullmatch(run_to_end(waiting_for(self._decode([token_id]))))),
+        )
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.concurrency)
 
     def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> RemoteReplay:
         return VllmReplay(self, trace, start, end, prompt)
@@ -105,34 +140,19 @@ class Vllm(ByIds):
     def _window(self) -> int | None:
         return self.context_length and self.context_length - 1  # vLLM has to write a token too
 
-    def _score(self, reply: Reply, item: Item, own: list[int]) -> Work:
-        ids, place = [*reply.metadata.context_ids, *own], 0
+    async def _scored(self, text: Tokenised, alternatives: int) -> AsyncIterator[list[Token]]:
+        """A window's tokens at a time."""
+        ids, first = text.context + text.ids, len(text.context)
+        if text.ids and not first:
+            yield [text.given((await self._spell([], text.ids[:1]))[0])]
+            first = 1
+        for window in windows(first, len(ids), self._window):
+            yield list(map(text.given, await self._window_tokens(ids, window, alternatives)))
 
-        def add(token: Token) -> None:
-            nonlocal place
-            end = _end_of(token.text, item.text, place)
-            if len(reply) == len(own) - 1:
-                end = len(item.text)
-            reply.add(replace(token, bytes=item.text[place:end].encode(), origin="given"))
-            place = end
-
-        if own and not reply.metadata.context_ids:
-            (first,) = yield from waiting_for(self._spell([], own[:1]))
-            add(first)
-        for window in windows(len(reply.metadata.context_ids) + len(reply), len(ids), self._window):
-            seen = ids[window.start : window.end]
-            rows = yield from waiting_for(self._prompt_logprobs(seen, reply.settings.alternatives))
-            for position in range(window.first, window.end):
-                row = rows[position - window.start] if position - window.start < len(rows) else None
-                add(_scored_token(ids[position], row or {}, reply.settings.alternatives))
-            yield
-        reply.close("scored")
-
-    async def _prompt_logprobs(self, ids: list[int], alternatives: int) -> list[dict[int, _Row] | None]:
-        body = {"model": self.name, "prompt": ids, "max_tokens": 1, "prompt_logprobs": alternatives}
-        answer = await self._connection.ask(f"{self._connection.address.api}completions", body)
-        with explaining_invalid("The server gave no scores for the text"):
-            return _Scores.model_validate(answer).choices[0].prompt_logprobs
+    async def _window_tokens(self, ids: list[int], window: Window, alternatives: int) -> list[Token]:
+        body = {"prompt": ids[window.start : window.end], "max_tokens": 1, "prompt_logprobs": alternatives}
+        answer = await self._connection.ask(f"{self._connection.address.api}completions", {"model": self.name} | body)
+        return list(scored_tokens(answer, ids, window, alternatives))
 
 
 class VllmReplay(RemoteReplay, ScoringReplay):
@@ -144,14 +164,12 @@ class VllmReplay(RemoteReplay, ScoringReplay):
         first = yield from waiting_for(self._model._decode(self.seen[:1]))
         tokens = yield from self._scored(self.seen, len(self.seen) - 1)
         pieces = [first, *(token.text for token in tokens)]
-        ends = accumulate(pieces, lambda place, piece: _end_of(piece, text, place), initial=0)
+        ends = accumulate(pieces, lambda place, piece: end_of(piece, text, place), initial=0)
         return [text[start:end] for start, end in pairwise(ends)]
 
     def _scored(self, ids: list[int], count: int) -> Task[list[Token]]:
         """The last `count` of the ids."""
-        rows = yield from waiting_for(self._model._prompt_logprobs(ids, 1))
-        rows += [None] * (len(ids) - len(rows))
-        return [_scored_token(ids[place], rows[place] or {}, 1) for place in range(len(ids) - count, len(ids))]
+        return waiting_for(self._model._window_tokens(ids, Window(0, len(ids) - count, len(ids)), 1))
 
     def logprob(self) -> Task[float]:
         return self._logprob_after(self.seen)
@@ -170,16 +188,8 @@ class VllmReplay(RemoteReplay, ScoringReplay):
         return Removal(logprob, generation.traces[0].text)
 
 
-def _end_of(piece: str, text: str, place: int) -> int:
-    """Texts are cut from the whole, as a token decoded alone can lose a space or half a character."""
-    found = text.find(piece, place, place + len(piece) + _FARTHEST_SKIP)
-    return place if found < 0 else found + len(piece)
-
-
-def _scored_token(token_id: int, rows: dict[int, _Row], alternatives: int) -> Token:
-    entries = {key: Entry(id=key, token=row.decoded_token, logprob=row.logprob) for key, row in rows.items()}
-    if token_id not in entries:
-        raise ModelError("The server's scores aren't for the tokens that it was given.")
-    ranked = sorted(entries.values(), key=lambda entry: -(entry.logprob or 0))
-    token = read_entry(entries[token_id].model_copy(update={"top_logprobs": ranked}), alternatives)
-    return token if token.logprob is None else replace(token, rank=rows[token_id].rank)
+def _concurrency() -> int:
+    given = os.environ.get("TOKENHUE_CONCURRENCY") or str(_CONCURRENCY)
+    if not (given.isdecimal() and 1 <= int(given) <= _MOST_CONCURRENCY):
+        raise InputError(f"TOKENHUE_CONCURRENCY must be a whole number from 1 to {_MOST_CONCURRENCY}.")
+    return int(given)

@@ -21,10 +21,13 @@ from viz.readers.text import Source
 _PARQUET_MARK = b"PAR1"
 
 
+def json_records(source: Source) -> Iterator[Any]:
+    return chain.from_iterable(value if isinstance(value, list) else [value] for value in json_values(source.text))
+
+
 def read_json(source: Source) -> Table:
     try:
-        lists = (value if isinstance(value, list) else [value] for value in json_values(source.text))
-        records = list(islice(chain.from_iterable(lists), MAX_ROWS))
+        records = list(islice(json_records(source), MAX_ROWS))
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
     for number, record in enumerate(records, 1):

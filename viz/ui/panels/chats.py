@@ -2,8 +2,10 @@
 
 import gradio as gr
 
+from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError
+from viz.core.results import traces_in
 from viz.readers.saved import parse
 from viz.ui import limits
 from viz.ui.job import Job
@@ -90,7 +92,9 @@ def connect_opening(page: Page, button: gr.UploadButton) -> None:
             job.services.library.save(document, *document.turns.values())
             job.announce(conversation=document.id, leaf=None, opened="chat")
         else:
-            result = job.services.results.keep(job.visitor, Result(document))
+            result = job.services.results.keep(
+                job.visitor, Result(document if isinstance(document, Comparison) else traces_in(document))
+            )
             job.announce(**{f"{result.tab}_result": result.id}, opened=result.tab)
 
     page.on(button.upload, open_saved, [button], aside=page.status)

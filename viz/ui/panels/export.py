@@ -7,7 +7,7 @@ import gradio as gr
 
 from viz.core.comparison import Comparison
 from viz.core.errors import InputError
-from viz.readers.saved import Document
+from viz.core.results import Document
 from viz.render.exports import export, file_name
 from viz.ui.job import Job
 from viz.ui.page import Page, script, sidebar

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import gradio as gr
 
-from viz.analysis.comparing import Comparing, typed_contexts
+from viz.analysis.comparing import Comparing, sides_of, typed_contexts
 from viz.readers.items import whole_item
 from viz.ui import limits
 from viz.ui.job import Job, Showing, Stopped
@@ -55,18 +55,17 @@ class CompareTab(ScoringTab):
             (job.text(prompt), job.text(system)) for prompt, system in zip(self._prompts, self._systems, strict=True)
         ]
         comparing = Comparing(
-            text,
+            [sides_of(text, typed_contexts(models, typed, raw=self.is_on(job, "raw")))],
             models,
-            typed_contexts(models, typed, raw=self.is_on(job, "raw")),
             self.is_on(job, "bos"),
             settings.value(job, "alternatives"),
             exact_join=self.is_on(job, "exact_join"),
         )
         work = limits.within_limits(comparing.work, *comparing.sides)
-        result, drawn = Result(comparing.result), 0.0
+        result, drawn = Result(comparing.result()), 0.0
 
         def draw() -> None:
-            result.document = comparing.result
+            result.document = comparing.result()
             self.show(job, result)
 
         def update() -> None:

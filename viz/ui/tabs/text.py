@@ -8,7 +8,7 @@ import gradio as gr
 
 from viz.analysis.audit.results import remarks_for
 from viz.analysis.branching import Force, continue_text
-from viz.backends.model import Scoring
+from viz.backends.scoring import Scoring
 from viz.core.errors import InputError
 from viz.core.reply import Generation
 from viz.core.trace import SAVED_RESPONSE
