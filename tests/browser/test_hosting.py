@@ -20,6 +20,7 @@ from tests.support.servers import free_port, program
 from viz.core.model_names import DEFAULT_MODEL
 
 NGINX = """
+user root;  # only root is asked for one, and its default may not exist
 daemon off; master_process off; pid {folder}/pid; error_log stderr;
 events {{}}
 http {{
