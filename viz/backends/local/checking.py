@@ -13,7 +13,6 @@ from viz.backends.local.fused import FusedForward
 from viz.backends.local.general import Batching, GeneralForward
 from viz.backends.local.layouts import find_layout
 from viz.backends.local.placement import Placement
-from viz.backends.local.scheduler import SCHEDULER
 from viz.backends.local.source import PROBE, not_causal
 from viz.backends.local.vocabulary import Vocabulary
 from viz.core.sampling import Logits
@@ -32,7 +31,7 @@ def fastest_forward(
     probe = (vocabulary.encode(PROBE) * _PROBE_LENGTH)[:_PROBE_LENGTH]
     probes = [probe, probe[::-1]]
     plain = general(model, placement.device)
-    expected = SCHEDULER.run(plain, [Row(plain.new_cache(), ids, keep=len(ids)) for ids in probes])
+    expected = _run(plain, [Row(plain.new_cache(), ids, keep=len(ids)) for ids in probes])
     tolerance = float(expected[0][expected[0] > -1e4].std()) * (0.01 if placement.is_exact else 0.5)
     for build in _candidates(model, placement, general):
         try:
@@ -53,13 +52,21 @@ def _candidates(
             yield partial(general, model, placement.device, memory, batching)
 
 
+def _run(forward: Forward, rows: list[Row]) -> list[Logits]:
+    """Not through the scheduler, which might cut the rows elsewhere than the check means to."""
+    results = {
+        row: logits for batch in forward.batches(rows) for row, logits in zip(batch, forward(batch), strict=True)
+    }
+    return [results[row] for row in rows]
+
+
 def _agrees(forward: Forward, probes: list[list[int]], expected: list[Logits], tolerance: float) -> bool:
     cuts = _EVEN_CUTS if isinstance(forward, GeneralForward) and forward.batching != "ragged" else _RAGGED_CUTS
     caches = [forward.new_cache() for _ in probes]
     for part in range(3):
         parts = [slice(*own[part : part + 2]) for own in cuts]
         rows = [Row(cache, ids[own], keep=len(ids[own])) for cache, ids, own in zip(caches, probes, parts, strict=True)]
-        for found, logits, own in zip(SCHEDULER.run(forward, rows), expected, parts, strict=True):
+        for found, logits, own in zip(_run(forward, rows), expected, parts, strict=True):
             if not np.allclose(found, logits[own], rtol=1e-4, atol=tolerance):
                 return False
     return True

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 
@@ -14,6 +13,7 @@ from viz.backends.local.forward import Forward, Row
 from viz.backends.local.kernel.execution import aligned_floats
 from viz.backends.local.kernel.intrinsics import LANES
 from viz.backends.local.layouts import Layout
+from viz.backends.local.placement import free_memory
 from viz.core.sampling import Logits
 
 # An int8 copy of a model drafts for it. Smaller models gain too little, and a short reply wouldn't repay making it.
@@ -66,8 +66,8 @@ class FusedForward(Forward):
         self._lone_steps += 1
         if self._lone_steps == _STEPS_BEFORE_INT8:
             size = self._program.quantisable_bytes
-            # Mapped weights count as available memory, so this leaves room for them, the copy, and as much again.
-            if size >= _INT8_FROM_BYTES and psutil.virtual_memory().available >= 2 * size:
+            # Mapped weights count as free memory, so this leaves room for them, the copy, and a cache.
+            if size >= _INT8_FROM_BYTES and free_memory(torch.device("cpu")) >= 2 * size:
                 self._int8 = FusedForward(replace(self._layout, program=self._program.quantised()))
         return self._int8
 

@@ -25,7 +25,7 @@ STAY_AS_STORED = (nn.Linear, Conv1D, nn.Embedding)  # the layers whose weights `
 @cache
 def kernel_works() -> bool:
     """Each processor gets code of its own, so that code is checked against torch before it is trusted."""
-    numbers = torch.arange(77 * 77).sin().view(77, 77)
+    numbers = torch.arange(77 * 77, dtype=torch.float32, device="cpu").sin().view(77, 77)
     inputs, weights = numbers[:7], [numbers.to(dtype) for dtype in ENCODINGS]
     try:
         for weight in (*weights, *(weight.T for weight in weights)):

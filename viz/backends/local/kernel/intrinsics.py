@@ -61,11 +61,9 @@ class _Writer:
     def pointer(self, address: Any, element: Any) -> Any:
         return self.builder.inttoptr(address, element.as_pointer())
 
-    def call(self, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    def call(self, name: str, result: Any, *values: Any) -> Any:
         signature = ir.FunctionType(result, [value.type for value in values])
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, signature, name), values, **options
-        )
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), values)
 
     def load(self, address: Any, encoding: int = FLOAT32, lanes: int = LANES) -> Any:
         """A vector of float32, widened exactly. A checkpoint's tensors may lie at any alignment."""
@@ -84,9 +82,8 @@ class _Writer:
         moved = builder.and_(builder.shl(builder.sext(bits, integers), integers([13] * lanes)), sign_and_rest)
         is_finite = builder.icmp_unsigned("!=", builder.and_(moved, exponent), exponent)
         finite = builder.fmul(builder.bitcast(moved, floats), floats([2.0**112] * lanes))
-        return builder.select(
-            is_finite, finite, builder.bitcast(builder.or_(moved, integers([0x7F800000] * lanes)), floats)
-        )
+        infinite = builder.bitcast(builder.or_(moved, integers([0x7F800000] * lanes)), floats)
+        return builder.select(is_finite, finite, infinite)
 
     def store(self, value: Any, address: Any) -> None:
         self.builder.store(value, self.pointer(address, value.type), align=1)
