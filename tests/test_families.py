@@ -112,6 +112,14 @@ def test_layers_that_share_a_cache_can_rewind(family, tmp_path, monkeypatch):
     assert fed == [reply.ids[4], 40]
 
 
+@pytest.mark.parametrize("options", [{"tie_word_embeddings": True}, {"attention_bias": True, "mlp_bias": True}])
+def test_variants_of_llama(options, tmp_path):
+    folder = save_tiny(tmp_path, **options)
+    model = viz.load(folder, device="cpu")
+    assert isinstance(model.network.forward, FusedForward)
+    assert worst_error(model.score(PROSE), plain_model(folder)) < TOLERANCE
+
+
 def test_a_rope_that_also_scales(tmp_path):
     yarn = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 512}
     folder = save_tiny(tmp_path, rope_parameters=yarn)

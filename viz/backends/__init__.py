@@ -1,6 +1,8 @@
 """Back ends run models and yield traces. None of them writes HTML."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +48,22 @@ def load(
         raise InputError("An extra body is added to the requests to a server. Name the server too.")
     if name is None:
         raise InputError("Name a model, by hub id, folder or GGUF file, or a server.")
-    from viz.backends.local.loading import load_local  # brings in torch, which takes seconds
+    with _collector_paused():
+        from viz.backends.local.loading import load_local  # brings in torch, which takes seconds
 
     return load_local(fspath(name), device, dtype, revision, progress)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """These imports make a million lasting objects, and looking for garbage among them takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # this pair moves them to the oldest generation, unexamined
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()

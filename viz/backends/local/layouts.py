@@ -8,6 +8,8 @@ from torch import Tensor
 
 from viz.backends.local.kernel.program import ACTIVATIONS, Heads, Matrix, Program
 
+LLAMA_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -113,7 +115,7 @@ def _gpt_neox(model: Any) -> Layout | None:
 
 
 _FAMILIES: dict[str, Callable[[Any], Layout | None]] = {
-    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3"), _llama),
+    **dict.fromkeys(LLAMA_FAMILIES, _llama),
     "gpt2": _gpt2,
     "gpt_neox": _gpt_neox,
 }

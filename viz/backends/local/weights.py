@@ -11,6 +11,7 @@ from torch import Tensor
 
 from viz.backends.local import TORCH_LOCK, layers
 from viz.backends.local.checkpoint import Checkpoint, auto_class
+from viz.backends.local.layouts import LLAMA_FAMILIES
 from viz.backends.local.placement import Placement, stays_mapped
 from viz.core.errors import ModelError
 
@@ -38,6 +39,8 @@ def read_model(checkpoint: Checkpoint, placement: Placement) -> Any:
 def _read_as_stored(checkpoint: Checkpoint) -> Any:
     """The tensors stay mapped from their files, so nothing is copied."""
     tensors = {name: tensor for path in checkpoint.weight_files() for name, tensor in load_file(path).items()}
+    if (model := _assign(checkpoint.skeleton, tensors)) is not None:
+        return model
     # The config's word for the type can be wrong, and some checkpoints mix types.
     floats = {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point()}
     counts = Counter[torch.dtype]()
@@ -50,6 +53,24 @@ def _read_as_stored(checkpoint: Checkpoint) -> Any:
     if not _restore_rounded_weights(model, floats, main_type):
         return build(dtype=torch.float32)
     _restore_rounded_constants(model)
+    return model
+
+
+def _assign(skeleton: Any, tensors: dict[str, Tensor]) -> Any:
+    """Spares `from_pretrained`, a tenth of a command's start, where tensors need no renaming or converting."""
+    config = skeleton.config
+    if config.model_type not in LLAMA_FAMILIES:
+        return None
+    if config.tie_word_embeddings and "model.embed_tokens.weight" in tensors:
+        tensors = {"lm_head.weight": tensors["model.embed_tokens.weight"]} | tensors
+    shapes = {name: tensor.shape for name, tensor in tensors.items()}
+    if shapes != {name: tensor.shape for name, tensor in skeleton.state_dict().items()}:
+        return None
+    with TORCH_LOCK:
+        with torch.device("meta"):
+            model = type(skeleton)(config)
+        model.model.rotary_emb = type(model.model.rotary_emb)(config)  # the one buffer that no checkpoint holds
+    model.load_state_dict(tensors, assign=True)
     return model
 
 
