@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -265,3 +266,14 @@ def test_tokens_from_another_prompt_get_new_numbers(tiny, tiny_folder):
     tokens = tiny.generate("One", max_tokens=4, seed=1).tokens
     trace = tiny.generate("Another", prefix=[*tokens[:3], tokens[3].top[1]], max_tokens=1)
     assert worst_error(trace, plain_model(tiny_folder)) < 1e-4
+
+
+def test_weights_that_are_saved_anew_or_overwritten_give_no_wrong_numbers(tmp_path):
+    folder, other = save_tiny(tmp_path / "own"), save_tiny(tmp_path / "other", seed=1)
+    model, plain = viz.load(folder, device="cpu"), plain_model(folder)
+    save_tiny(folder, seed=2)
+    assert worst_error(model.score(PROSE), plain) < 1e-4
+    model = viz.load(folder, device="cpu")
+    shutil.copyfile(f"{other}/model.safetensors", f"{folder}/model.safetensors")
+    with pytest.raises(ModelError, match=r"overwritten.*Load the model again"):
+        model.score(PROSE)

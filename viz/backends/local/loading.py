@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+import transformers.modeling_layers  # noqa: F401  # as every model will, but now, while the collector is paused
 from transformers.utils import logging as transformers_logging
 
 from viz.backends.local.cache import CachePool
@@ -13,7 +14,7 @@ from viz.backends.local.decoding import Decoder
 from viz.backends.local.kernel.execution import start_compiling
 from viz.backends.local.model import LocalModel
 from viz.backends.local.network import Network, explaining_memory
-from viz.backends.local.placement import check_choices, free_memory, place
+from viz.backends.local.placement import check_choices, free_memory, place, stays_mapped
 from viz.backends.local.quantisation import check_packages
 from viz.backends.local.source import context_length
 from viz.backends.local.weights import read_model
@@ -44,7 +45,8 @@ def load_local(name: str, device: str, dtype: str, revision: str | None, progres
             progress("loading", None)
         with _quiet_transformers():
             forward, logit_count = fastest_forward(name, read_model(checkpoint, placement), placement, vocabulary)
-    network = Network(forward, CachePool(min(_MAX_POOL_BYTES, free_memory(placement.device) // 4)))
+    mapped = checkpoint.weight_files() if stays_mapped(checkpoint, placement) else []
+    network = Network(forward, CachePool(min(_MAX_POOL_BYTES, free_memory(placement.device) // 4)), mapped)
     decoder = Decoder(network, vocabulary, vocabulary.end_ids, context_length(base.skeleton.config))
     return LocalModel(checkpoint, placement, decoder, logit_count)
 

@@ -1,8 +1,9 @@
 """Feeds ids to a model and hands back logits, reusing what earlier work has already read. Any thread may call it."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import torch
 
@@ -28,10 +29,11 @@ def explaining_memory(advice: str) -> Iterator[None]:
 
 
 class Network:
-    def __init__(self, forward: Forward, pool: CachePool) -> None:
+    def __init__(self, forward: Forward, pool: CachePool, mapped_files: Iterable[Path] = ()) -> None:
         self.forward = forward
         self.pool = pool
         self._visitor: str | None = None
+        self._mapped_files = {path: path.stat() for path in mapped_files}
 
     def for_visitor(self, name: str) -> "Network":
         view = copy.copy(self)
@@ -68,8 +70,17 @@ class Network:
         """Each row's logits [keep, vocabulary]. It returns when all are done, so about `chunk_length` ids is enough."""
         assert all(0 <= row.keep <= len(row.ids) > 0 for row in rows)
         assert all(self.forward.can_mask and row.masked.stop <= len(row.cache.ids) for row in rows if row.masked)
+        self._check_files()
         with explaining_memory(_USE_LESS):
             return SCHEDULER.run(self.forward, rows)
+
+    def _check_files(self) -> None:
+        """Mapped weights change with their file. One that was deleted or replaced lives on as it was."""
+        for path, then in self._mapped_files.items():
+            with suppress(OSError):
+                now = path.stat()
+                if now.st_ino == then.st_ino and (now.st_mtime_ns, now.st_size) != (then.st_mtime_ns, then.st_size):
+                    raise ModelError(f"{path.name} was overwritten while its model was in use. Load the model again.")
 
     def prefill(self, cache: Cache, ids: Sequence[int]) -> Iterator[None]:
         """Read the rest of `ids`, which need no logits."""
