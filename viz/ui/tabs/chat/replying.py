@@ -16,7 +16,7 @@ from viz.ui.tabs.chat.writer import Writer
 
 EXAMPLES = {
     "Sure of a fact": "Name the largest planet in the solar system.",
-    "Guessing a fact": "Who was the second person to reach the South Pole, and in which year?",
+    "Guessing a fact": "Name the second person to reach the South Pole, and the year.",
     "Free to choose": "Write the first two sentences of a ghost story.",
     "Sure of the syntax": "Write a short Python function that tests whether a number is prime.",
 }
