@@ -57,9 +57,11 @@ class VocabularyTab:
                 self._kind = gr.Radio(
                     rendering.TABLE_TITLES, value=rendering.TABLE_TITLES[0], label="Tokens", elem_id="listing"
                 )
+                self._search = gr.Textbox(
+                    label="Search the table", placeholder="Search the table", show_label=False, max_lines=1
+                )
                 self._table = gr.Dataframe(
                     interactive=False,
-                    show_search="search",
                     max_height=420,
                     latex_delimiters=[],
                     buttons=[],
@@ -72,13 +74,13 @@ class VocabularyTab:
                     )
                     save = gr.Button("Save")
         page.needs(["logits"], form)
-        inputs, outputs = [self._settings.model, self._kind], [self._listings, self._kind, self._table]
+        inputs, outputs = [self._settings.model, self._kind, self._search], [self._listings, self._kind, self._table]
         page.on(
             start.click, self._audit, [*inputs, self._top, self._reference], outputs, view=summary, unless_busy=True
         )
         page.on(summary.action("stale"), self._show_saved, inputs, outputs, view=summary, unless_busy=True)
         page.stop_on(stop.click, summary)
-        page.on(self._kind.input, self._list, inputs, outputs)
+        page.on([self._kind.input, self._search.change], self._list, inputs, outputs, only_latest=True)
         page.on(self._table.select, self._repeat, inputs, view=attempts)
         page.on(save.click, self._save, [*inputs, self._form], [self._export.download])
 
@@ -142,9 +144,11 @@ class VocabularyTab:
     def _list(self, job: Job) -> None:
         sections = {section.title: section for section in rendering.sections(self._report(job))}
         section = sections.get(job.text(self._kind)) or next(iter(sections.values()))
+        wanted = job.text(self._search, 100).strip().casefold()
         rows = [
             [_sortable(name, cell) for name, cell in zip(section.columns, line.cells, strict=True)]
             for line in section.lines
+            if any(wanted in cell.casefold() for cell in line.cells)
         ]
         job.outputs[self._table] = {"headers": section.columns, "data": rows}
         job.outputs[self._kind] = gr.update(
