@@ -97,6 +97,15 @@ def _busy_per_token(page: Page, url: str) -> float:
     return (busy() - before) * 1e3 / tokens
 
 
+def _reopen(page: Page) -> float:
+    address = page.url
+    _new_chat(page)
+    start = time.perf_counter()
+    page.goto(address)
+    page.locator(".tok").last.wait_for()
+    return time.perf_counter() - start
+
+
 def history() -> Iterator[Row]:
     reply = viz.load(SMALL, device="cpu").generate(STORY, max_tokens=500, temperature=0.7, top_p=0.9, seed=1)
     with (
@@ -109,7 +118,8 @@ def history() -> Iterator[Row]:
         start = time.perf_counter()
         long = open_page(browser, long_url, SMALL)
         long.locator(".tok").first.wait_for(state="attached")
-        yield Row("opening a saved chat of 50,000 tokens", time.perf_counter() - start, None, "s", "")
+        yield Row("a first visit, to a saved chat of 50,000 tokens", time.perf_counter() - start, None, "s", "")
+        yield Row("the same chat, opened in the page", median(_reopen(long) for _ in range(3)), None, "s", "")
         ours, none = interleaved(partial(_busy_per_token, long, long_url), partial(_busy_per_token, empty, url))
         yield Row("browser time a token, 50,000 tokens of history", ours, none, "ms", "1.5x; 1.1x", is_cost=True)
         yield Row("hover to dropdown, at 50,000 tokens", median(long.evaluate("probes.hovers()")), None, "ms", "50; 17")

@@ -178,6 +178,8 @@ class Gate:
                 headers = MutableHeaders(scope=message)
                 headers.update({"Content-Security-Policy": policy, "Referrer-Policy": "same-origin"})
                 headers["X-Accel-Buffering"] = "no"  # or nginx would hold a stream back
+                if path.startswith("/assets/") and message["status"] == 200:  # their names change with their content
+                    headers["Cache-Control"] = "max-age=31536000, immutable"
                 if is_open_to_all and path.rstrip("/") in ("", "/config") and not _cookie(request):
                     value = f"{secrets.token_urlsafe(24)}; Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly"
                     for name, attributes in _COOKIES.items():
