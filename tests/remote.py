@@ -1,5 +1,6 @@
 """Scripted servers for the tests, among them one that answers as vLLM does, from a local model."""
 
+import json
 import math
 from contextlib import contextmanager
 
@@ -48,6 +49,8 @@ def vllm(model, max_model_len=2048):
 
     def tokenize(body):
         if "messages" in body:
+            for call in (call for message in body["messages"] for call in message.get("tool_calls", ())):
+                call["function"]["arguments"] = json.loads(call["function"]["arguments"])
             options = {"tools": body.get("tools"), **body.get("chat_template_kwargs", {})}
             return tokenizer.apply_chat_template(
                 body["messages"], add_generation_prompt=body["add_generation_prompt"], return_dict=False, **options

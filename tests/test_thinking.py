@@ -17,9 +17,11 @@ from tests.thinkers import (
     prompt_text,
     say,
 )
-from tests.tiny import END, PROSE, ask, save_tiny, tiny_tokenizer
+from tests.tiny import END, PROSE, ask, plain_model, save_tiny, tiny_tokenizer, worst_error
 from viz import InputError
 from viz.analysis.branching import branch_reply
+from viz.analysis.replies import scoring_last_reply
+from viz.backends.model import run_to_end
 from viz.core.conversation import Conversation, Turn
 from viz.core.packing import PackedTrace, pack
 from viz.core.parts import find_parts
@@ -272,3 +274,38 @@ def test_the_command_takes_tools_and_the_switch(command, models, tmp_path):
         trace = viz.Trace.from_dict(json.loads(command(*common, *arguments, "--no-thinking", "--format", "json").out))
         assert prompt_text(model, trace) == expected(model, messages, tools=TOOLS, enable_thinking=False)
     assert "all reasoning" in command(*common, "Hi").err
+
+
+@every_kind
+@pytest.mark.parametrize("answer", [None, "Yes"])
+def test_someone_elses_reply_is_scored_as_the_template_writes_it(model, kind, answer):
+    reply = {
+        "role": "assistant",
+        "content": answer,
+        "reasoning_content": "hm",
+        "tool_calls": None if answer else [CALL],
+    }
+    trace = run_to_end(scoring_last_reply(model, [AGENT[0] | {"tools": TOOLS}, *AGENT[1:], reply]))
+    assert (trace.reasoning, trace.answer, trace.tool_calls) == ("hm", answer or "", () if answer else (CALL,))
+    assert (trace.finish, trace.tokens[-1].text, trace.summary.unscored) == ("eos", "", 0)
+    given = {name: value for name, value in reply.items() if value} | {"content": answer or ""}
+    whole = model.vocabulary.tokenizer.apply_chat_template([*AGENT_AS_TEMPLATES_TAKE_IT, given], tools=TOOLS)[
+        "input_ids"
+    ]
+    seen = [*trace.context_ids, *trace.ids]
+    assert seen == whole[: len(seen)] and len(whole) - len(seen) <= 1
+    assert worst_error(trace, plain_model(model.name)) < 1e-4
+
+
+def test_a_plain_answer_is_not_scored_as_reasoning(models, tiny):
+    messages = [*ask("a"), {"role": "assistant", "content": "Yes"}]
+    assert run_to_end(scoring_last_reply(models["prefilled"], messages)).text == "\n</think>\n\nYes"
+    assert run_to_end(scoring_last_reply(tiny, messages)) == tiny.score("Yes", ask("a"))
+
+
+def test_exports_set_the_parts_apart(models):
+    trace = say(models["written"], ask("a"), WRITTEN.reply("hm", f"Wait.\n{WRITTEN.call}"), tools=TOOLS)
+    texts = trace.to_dataframe().groupby("part", sort=False)["text"].sum()
+    assert dict(texts) == {"reasoning": "<think>\nhm\n</think>\n\n", "answer": "Wait.", "call": f"\n{WRITTEN.call}"}
+    assert '<details class="thinking">' in trace.to_html() and '<div class="calls"' in trace.to_html()
+    assert "part" not in say(models["written"], ask("a"), "Yes").to_dataframe()

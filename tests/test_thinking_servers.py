@@ -11,6 +11,8 @@ from tests.test_markdown import assert_drawn, parsed, stream, texts
 from tests.thinkers import CALL, PREFILLED, TOOLS, prompt_text
 from tests.tiny import ask
 from viz.analysis.branching import branch_reply
+from viz.analysis.replies import scoring_last_reply
+from viz.backends.model import run_to_end
 from viz.render.body import body
 from viz.render.spans import Spans
 
@@ -153,3 +155,20 @@ def test_a_servers_reasoning_is_set_apart_as_it_streams():
         for _, root, _ in stream(trace.tokens, metadata=trace)
     ]
     assert drawn == [(["Hm"], []), (["Hm."], []), ([], ["Hm."])]
+
+
+def test_vllm_scores_someone_elses_call_as_the_local_model_does(tmp_path):
+    local = PREFILLED.load(tmp_path)
+    call = {"role": "assistant", "reasoning_content": "hm", "tool_calls": [CALL], "tools": TOOLS}
+    with stand_in(vllm(local)) as server:
+        served, own = (
+            run_to_end(scoring_last_reply(model, [*ask("a"), call])) for model in (viz.load(server=server.url), local)
+        )
+    assert (served.context_ids, served.ids, served.tool_calls) == (own.context_ids, own.ids, (CALL,))
+    assert served.summary.perplexity == pytest.approx(own.summary.perplexity, rel=1e-4)
+
+
+def test_the_terminal_parts_a_servers_reasoning_from_its_answer(command):
+    with stand_in(openai(lambda _: Answer(events=[reasoning("Hm", "Hm"), HI, HI, END]))) as server:
+        result = command("generate", "a", "--server", server.url)
+    assert result.out == "Hm\n\nHiHi\n" and "1 of reasoning at perplexity 2" in result.err

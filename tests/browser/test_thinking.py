@@ -1,11 +1,13 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.pages import AppPage
 from tests.serving import serving, tiny_loader
-from tests.thinkers import PREFILLED
+from tests.test_thinking import AGENT
+from tests.thinkers import PREFILLED, TOOLS
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +37,17 @@ def test_a_reply_spent_on_reasoning_goes_on_and_the_switch_turns_it_off(app, thi
 
     app.set(model="tiny")
     expect(app.panel("Settings").locator("#setting-thinking")).to_be_hidden()
+
+
+def test_an_agents_transcript_is_brought_in_scored_kept_and_answered(app):
+    panel = app.panel("Chats")
+    app.unfold("Bring in a conversation", panel)
+    panel.get_by_label("Messages as JSON").fill(json.dumps({"messages": AGENT, "tools": TOOLS}))
+    app.press("Score it")
+    app.reload()
+    expect(app.transcript).to_contain_text("Tools get_tide")
+    assert "".join(app.reply.locator(".calls .tok:not(.unknown)").all_text_contents()).strip() == PREFILLED.call
+    app.set(max_tokens=2)
+    app.press("Answer")
+    app.more("Prompt").click()
+    expect(app.reply).to_contain_text(re.compile(r"Tides.*<function=get_tide>.*4 m", re.DOTALL))

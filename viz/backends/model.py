@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from viz.backends.parsing import parse_reply
 from viz.backends.replay import Replay
+from viz.backends.replies import PlacedReply
 from viz.backends.scoring import Scorable, Scoring, option_items, scorables
 from viz.core.choice import CHOICE_ALTERNATIVES, Choice, Question
 from viz.core.errors import InputError, ModelError
@@ -16,6 +17,7 @@ from viz.core.findings import Attribution, Fillings
 from viz.core.model_names import public_name
 from viz.core.prompt import (
     CheckedPrompt,
+    Message,
     Prefix,
     Prompt,
     Tools,
@@ -57,6 +59,11 @@ class Model(ABC):
     probabilities: Probabilities = "raw"
     items_at_once = 1  # how many it needs in hand to be kept busy, however long they are
     supports = frozenset((*ABILITIES, *SETTINGS))
+
+    @property
+    def has_reasoning(self) -> bool:
+        """Whether its chat template is known to put more than the answer in a reply."""
+        return "thinking" in self.supports
 
     def why_not(self, ability: str) -> str:
         """A sentence on an ability or a setting that isn't in `supports`."""
@@ -238,6 +245,9 @@ class Model(ABC):
     def start_scoring_message(self, messages: Prompt) -> Scoring:
         """Score the last of these messages, a user's, where the chat template puts it."""
         raise self.refusal("logits")
+
+    def placing_last_reply(self, messages: list[Message]) -> Generator[None, None, PlacedReply]:
+        raise self.refusal("score")
 
     def describe(self, ids: Sequence[int]) -> list[Candidate]:
         """The bytes and text of each id, for example of a trace's `context_ids`."""

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from viz.core.errors import InputError
+from viz.core.parts import PROMPT_END_TOKENS, starts_in_reasoning
 from viz.core.prompt import Message
 from viz.core.trace import shared_length
 
@@ -24,6 +25,17 @@ class _Frame(NamedTuple):
     opening: list[int]  # from the question on
     end_of_turn: int | None
     rest: list[int]  # up to the next question, or to the conversation's end
+
+
+class PlacedReply(NamedTuple):
+    """A conversation's last reply, and all that comes before it."""
+
+    context_ids: list[int]
+    ids: list[int]
+    has_end_of_turn: bool
+    starts_in_reasoning: bool | None
+    notes: tuple[str, ...] = ()
+    dropped_messages: int = 0
 
 
 class ReplyFinder:
@@ -57,6 +69,15 @@ class ReplyFinder:
             spans[place] = range(found, found + len(reply))
             found += len(reply)
         return spans
+
+    def last_reply(self, messages: list[Message], spell: Callable[[list[int]], str]) -> PlacedReply:
+        ids = self._encode(messages, False)
+        span = self.spans(messages, ids)[len(messages) - 1]
+        if not span:
+            raise InputError(_NOT_FOUND)
+        context, own = ids[: span.start], ids[span.start : span.stop]
+        is_open = starts_in_reasoning(messages, spell(context[-PROMPT_END_TOKENS:]))
+        return PlacedReply(context, own, self._is_control(own[-1]), is_open)
 
     def _starts(self, outline: list[Message], skeleton: list[int], mark_of: dict[int, int]) -> dict[int, int]:
         """A reply starts where the skeleton parts from the prompt that would ask for it."""

@@ -86,15 +86,19 @@ def _run(generation: "Generation", target: "Output", verbose: bool) -> None:
     """Whatever has come is written out, however the reply ends."""
     from viz.render.terminal import summary_line
 
-    reply, shown = generation.replies[0], 0
+    reply, shown, has_answer = generation.replies[0], 0, False
     is_live = target.is_for_the_screen
 
     def show_new() -> None:
-        nonlocal shown
+        nonlocal shown, has_answer
         first, shown = shown, len(reply.tokens)
         if verbose:
             write = target.destination.write if is_live else sys.stderr.writelines
             write([target.terminal.step(reply.tokens[index], index + 1) for index in range(first, shown)])
+        elif is_live and reply.metadata.known_parts and not has_answer:
+            trace = reply.trace
+            has_answer = trace.answer_index < shown
+            target.destination.write([target.terminal.reply(trace, first)])
         elif is_live:
             target.destination.write([target.terminal.tokens(reply.tokens, first)])
 

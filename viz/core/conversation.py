@@ -93,6 +93,8 @@ class Turn:
         message = {"role": self.role, "content": self.content} | given
         if given or self.role != "assistant" or not self.record:
             return message
+        if self.record.text.strip() != self.content.strip():  # it was scored amid the chat template's own marks
+            return message
         message |= self.record.as_message()
         if self.model != model:
             message.pop("ids", None)

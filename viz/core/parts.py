@@ -39,6 +39,11 @@ class Parts:
     def reasoning(self, text: str) -> str:
         return text[self.reasoning_start : self.reasoning_end].strip()
 
+    def name_at(self, offset: int) -> str:
+        if self.reasoning_end and offset < self.answer_start:
+            return "reasoning"
+        return "call" if self.calls_start is not None and offset >= self.calls_start else "answer"
+
     def is_unmarked(self, length: int) -> bool:
         """Whether the answer runs straight on from the reasoning, as it does when a server keeps the marks."""
         return 0 < self.reasoning_end == self.answer_start < length

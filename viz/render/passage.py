@@ -64,7 +64,9 @@ def _records_attribute(spans: Spans) -> Markup:
 
 def labelled_passage(trace: Trace, key: str = "", *, remarks: Remarks = no_remarks, brief: bool = False) -> Markup:
     """One of several texts. An item of a list gets one line of statistics."""
-    text = passage(trace, key, remarks=remarks, brief=brief or "item" in trace.labels)
+    spans = Spans.of(trace, remarks(trace.revision))
+    spans.folds = any(token.origin != "given" for token in trace.tokens[:1])  # a reply, not a scored text
+    text = passage(trace, key, spans=spans, brief=brief or "item" in trace.labels)
     return render("labelled.html", labels=trace.labels, passage=text)
 
 

@@ -52,9 +52,10 @@ def _likelihood(logprob: float | None) -> Row:
 def token_rows(trace: Trace) -> Iterator[Row]:
     for position, (token, (start, end)) in enumerate(zip(trace.tokens, trace.offsets, strict=True), 1):
         row = {name: getattr(token, name) for name in ("id", "text", "entropy_is_lower_bound", *_OF_TOKEN)}
+        place = {"position": position, "start": start, "end": end, "part": trace.parts.name_at(start)}
         for rank, candidate in enumerate(token.top, 1):
             row[f"top{rank}"], row[f"top{rank}_probability"] = formats.label(candidate), candidate.probability
-        yield row | _likelihood(token.logprob) | {"position": position, "start": start, "end": end}
+        yield row | _likelihood(token.logprob) | place
 
 
 def word_rows(trace: Trace, space_correction: bool) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from itertools import chain
 from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.errors import InputError
+from viz.core.parts import Parts
 from viz.core.results import Document, Result, is_judged, labels_of, peek, results_in, traces_of
 from viz.core.trace import Labels, Trace
 from viz.render import provenance, rows
@@ -33,6 +34,7 @@ class Outline:
 
     alternatives: int = 0
     is_remote: bool = False
+    has_parts: bool = False  # some reply is more than an answer
     labels: dict[str, bool] = field(default_factory=dict)  # whether the column is unsafe
     row_labels: dict[str, bool] = field(default_factory=dict)  # likewise, of rows that were joined
     options: dict[str, None] = field(default_factory=dict)
@@ -49,6 +51,7 @@ class Outline:
             for trace in traces_of(result):
                 outline.alternatives = max([outline.alternatives, *(len(token.top) for token in trace.tokens)])
                 outline.is_remote |= bool(trace.server)
+                outline.has_parts |= trace.parts != Parts()
             outline.add_labels(labels_of(result), traces_of(result)[0].rows)
             outline.options |= dict.fromkeys(result.options if isinstance(result, Choice) else ())
         return outline
@@ -123,6 +126,7 @@ def _free_name(name: str, prefix: str, taken: Collection[str]) -> str:
 def _traces_table(traces: Iterable[Trace], by: str, space_correction: bool, outline: Outline) -> Table:
     own = list(rows.TRACE_COLUMNS[by])
     if by == "token":
+        own += ["part"] if outline.has_parts else []
         own += (f"top{rank}{suffix}" for rank in range(1, outline.alternatives + 1) for suffix in ("", "_probability"))
     if outline.is_remote and by in ("token", "text"):
         own.append("entropy_is_lower_bound")

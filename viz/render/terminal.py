@@ -48,6 +48,13 @@ class Terminal:
             for index in range(first, len(tokens))
         )
 
+    def reply(self, trace: Trace, first: int = 0) -> str:
+        """As `tokens`, with a blank line after reasoning whose marks a server has kept to itself."""
+        if not trace.parts.is_unmarked(len(trace.text)) or trace.answer_index < first:
+            return self.tokens(trace.tokens, first)
+        reasoning = self.tokens(trace.tokens[: trace.answer_index], first)
+        return reasoning + "\n\n" + self.tokens(trace.tokens, trace.answer_index)
+
     def step(self, token: Token, position: int) -> str:
         """One step's top list, and a bar for its perplexity."""
         lines = [f"Step {position}: {formats.label(token)}"]
@@ -81,7 +88,7 @@ class Terminal:
         if "item" in trace.labels:
             return self.tokens(trace.tokens) + "\n"
         heading = "  ".join(f"{name} {value}" for name, value in trace.labels.items())
-        return (heading and formats.harmless(f"==> {heading} <==\n")) + self.tokens(trace.tokens) + "\n\n"
+        return (heading and formats.harmless(f"==> {heading} <==\n")) + self.reply(trace) + "\n\n"
 
     def _comparison(self, comparison: Comparison) -> Iterator[str]:
         for stretch in comparison.stretches:
@@ -127,6 +134,9 @@ def summary_line(trace: Trace, tokens_per_second: float | None) -> str:
         f"perplexity {formats.number(summary.perplexity)}",
         f"mean step perplexity {step_perplexity}",
     ]
+    if trace.reasoning:
+        reasoning = trace.reasoning_summary
+        parts.append(f"{reasoning.tokens} of reasoning at perplexity {formats.number(reasoning.perplexity)}")
     if tokens_per_second:
         parts.append(f"{tokens_per_second:.1f} tokens/s")
     parts.append(f"seed {trace.sampling['seed']}")

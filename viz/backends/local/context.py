@@ -53,6 +53,12 @@ def encode_user_message(vocabulary: Vocabulary, messages: list[Message], room: i
     return _fitting(messages, room, encode), vocabulary.encode_continuation(space + messages[-1].content, literal=True)
 
 
+def without_oldest(messages: list[Message], count: int) -> list[Message]:
+    """A system prompt stays."""
+    pinned = int(messages[0].role == "system")
+    return messages[:pinned] + messages[pinned + count :]
+
+
 def _fitting(messages: list[Message], room: int | None, encode: Callable[[list[Message]], Context]) -> Context:
     if room is None:
         return encode(messages)
@@ -61,7 +67,7 @@ def _fitting(messages: list[Message], room: int | None, encode: Callable[[list[M
 
     @cache
     def from_turn(start: int) -> Context:
-        return encode(messages[:pinned] + messages[start:])
+        return encode(without_oldest(messages, start - pinned))
 
     def fits(start: int) -> bool:
         return len(from_turn(start).ids) <= room

@@ -3,20 +3,21 @@
 import copy
 from collections.abc import Generator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from numbers import Integral
 
-from viz.backends.local.context import Context, encode_chat, encode_prompt, encode_user_message
+from viz.backends.local.context import Context, encode_chat, encode_prompt, encode_user_message, without_oldest
 from viz.backends.local.decoding import Decoder
 from viz.backends.local.placement import Placement
 from viz.backends.local.replay import LocalReplay
 from viz.backends.local.scoring import Scorer, Text
 from viz.backends.local.source import Source
-from viz.backends.local.template import has_thinking_switch, prompt_end
+from viz.backends.local.template import has_reasoning, has_thinking_switch, prompt_end
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import Model
 from viz.backends.parsing import parse_reply
-from viz.backends.replies import ReplyFinder
+from viz.backends.replies import PlacedReply, ReplyFinder
 from viz.backends.scoring import Scorable, Scoring, counted_tokens
 from viz.backends.windows import noting_windows, window_start
 from viz.core.errors import InputError, naming_failure
@@ -174,6 +175,19 @@ class LocalModel(Model):
         self._check(seen.ids, Settings())
         metadata = self._metadata(context_ids=tuple(seen.ids))
         return self._scoring([self._text(metadata, seen, checked[-1].content, ids, Settings())])
+
+    @property
+    def has_reasoning(self) -> bool:
+        return super().has_reasoning or has_reasoning(self.vocabulary)
+
+    def placing_last_reply(self, messages: list[Message]) -> Generator[None, None, PlacedReply]:
+        *earlier, reply = messages
+        seen = encode_prompt(self.vocabulary, earlier, self._room(0, len(reply.reasoning + reply.content)))
+        yield
+        kept = without_oldest(messages, seen.dropped_messages)
+        placed = self.reply_finder.last_reply(kept, partial(prompt_end, self.vocabulary))
+        notes = encode_chat(self.vocabulary, kept, add_generation_prompt=False).notes
+        return placed._replace(notes=notes, dropped_messages=seen.dropped_messages)
 
     def _text(self, metadata: Trace, seen: Context, content: CheckedPrompt, ids: list[int], settings: Settings) -> Text:
         self._check(ids, settings)

@@ -8,7 +8,7 @@ from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.probes import MARK, QUESTION, THINKING_OFF, THINKING_ON, TOOL_PROBES, tool_parts_in
 from viz.backends.scoring import TRANSCRIPT_END
 from viz.core.errors import InputError
-from viz.core.parts import PROMPT_END_TOKENS, find_parts
+from viz.core.parts import PROMPT_END_TOKENS, find_parts, starts_in_reasoning
 from viz.core.prompt import Message
 
 
@@ -33,6 +33,15 @@ def has_thinking_switch(vocabulary: Vocabulary) -> bool:
     return _probe(vocabulary, THINKING_ON) != _probe(vocabulary, THINKING_OFF)
 
 
+def has_reasoning(vocabulary: Vocabulary) -> bool:
+    return _reads_reasoning(vocabulary) or bool(starts_in_reasoning([QUESTION], _probe(vocabulary, [QUESTION])))
+
+
+def _reads_reasoning(vocabulary: Vocabulary) -> bool:
+    reasoned = Message(role="assistant", content="!", reasoning=MARK)
+    return MARK in _probe(vocabulary, [QUESTION, reasoned], add_generation_prompt=False)
+
+
 def tool_parts_without_place(vocabulary: Vocabulary, messages: Sequence[Message]) -> list[str]:
     return [part for part in tool_parts_in(messages) if MARK not in _probe(vocabulary, TOOL_PROBES[part])]
 
@@ -42,8 +51,7 @@ def with_reasoning_apart(vocabulary: Vocabulary, message: Message) -> Message:
     if message.role != "assistant" or message.reasoning:
         return message
     parts = find_parts(message.content)
-    reasoned = Message(role="assistant", content="!", reasoning=MARK)
-    if not parts.answer_start or MARK not in _probe(vocabulary, [QUESTION, reasoned], add_generation_prompt=False):
+    if not parts.answer_start or not _reads_reasoning(vocabulary):
         return message
     text = message.content
     return message.model_copy(update={"reasoning": parts.reasoning(text), "content": text[parts.answer_start :]})

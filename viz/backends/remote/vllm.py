@@ -17,7 +17,7 @@ from viz.backends.remote.prompt_logprobs import Tokenised, end_of, scored_tokens
 from viz.backends.remote.replay import RemoteReplay
 from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
 from viz.backends.replay import Removal, ScoringReplay, Task
-from viz.backends.replies import ReplyFinder
+from viz.backends.replies import PlacedReply, ReplyFinder
 from viz.backends.scoring import Scorable, Scoring, counted_tokens
 from viz.backends.windows import Window, noting_windows, windows
 from viz.core.errors import InputError, ModelError, naming_failure
@@ -120,6 +120,17 @@ class Vllm(ByIds):
             raise InputError(str(refusal)) if refusal.status == 400 else refusal from None
         spans = await asyncio.get_running_loop().run_in_executor(self._threads, self._reply_finder.spans, content, ids)
         return Tokenised([], ids, await self._decode(ids), counted_tokens(text, spans))
+
+    def placing_last_reply(self, messages: list[Message]) -> Task[PlacedReply]:
+        def spell(ids: list[int]) -> str:
+            return run_to_end(waiting_for(self._prompt_end(ids)))
+
+        async def place() -> PlacedReply:
+            loop = asyncio.get_running_loop()
+            placed = await loop.run_in_executor(self._threads, self._reply_finder.last_reply, messages, spell)
+            return placed._replace(notes=await self._notes_on_tools(messages))
+
+        return waiting_for(place())
 
     @cached_property
     def _reply_finder(self) -> ReplyFinder:

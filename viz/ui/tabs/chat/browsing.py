@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from viz.analysis.replies import scoring_last_reply
 from viz.backends.model import Model
 from viz.core.errors import InputError, TokenhueError
 from viz.core.prompt import parse_messages
@@ -118,7 +119,7 @@ class Browsing:
 def score_turns(writer: Writer, model: Model, leaf: str | None) -> Showing:
     """Each of the branch's messages that has no numbers, and can have them."""
     job, conversation = writer.job, writer.conversation
-    unscored = [turn for turn in conversation.path(leaf) if turn.content and not turn.model]
+    unscored = [turn for turn in conversation.path(leaf) if turn.text and not turn.model]
     try:
         for done, turn in enumerate(unscored):
             job.check_room()
@@ -127,9 +128,7 @@ def score_turns(writer: Writer, model: Model, leaf: str | None) -> Showing:
             if turn.role == "user":
                 yield from writer.score_message(model, turn)
             elif turn.role == "assistant" and context and "score" in model.supports:
-                scoring = model.start_scoring([turn.content], context)
-                yield from job.run(scoring.work)
-                turn.trace = scoring.traces[0]
+                turn.trace = yield from job.run(scoring_last_reply(model, [*context, turn.as_message(model.name)]))
                 writer.save(turn)
     finally:
         if unscored:
