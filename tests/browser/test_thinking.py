@@ -50,4 +50,4 @@ def test_an_agents_transcript_is_brought_in_scored_kept_and_answered(app):
     app.set(max_tokens=2)
     app.press("Answer")
     app.more("Prompt").click()
-    expect(app.reply).to_contain_text(re.compile(r"Tides.*<function=get_tide>.*4 m", re.DOTALL))
+    expect(app.reply).to_contain_text(re.compile(r"Tides.*<function=get_tide>.*4␣m", re.DOTALL))
