@@ -1,5 +1,6 @@
 """From a command to its first token, once the model is on the disk and the kernel has been compiled."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -20,10 +21,9 @@ print(tokenizer.decode(model.generate(**inputs, max_new_tokens=1)[0, -1]), flush
 
 
 def _until_output(script: str, *arguments: str) -> float:
-    start = perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-c", script, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
+    command, start = [sys.executable, "-c", script, *arguments], perf_counter()
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # a second start has Python's own cache too
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as process:
         assert process.stdout and process.stdout.read(1)
         seconds = perf_counter() - start
         process.communicate()
