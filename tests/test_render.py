@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from viz import Candidate, Token, Trace
 from viz.render import formats
 from viz.render.scales import SCALES, measures_of
+from viz.render.spans import Spans
 
 
 @given(p=st.integers(0, 1000).map(lambda n: n / 1000), x=st.integers(4, 400).map(lambda n: n / 4), s=st.integers(1, 40))
@@ -70,3 +71,25 @@ def test_an_export_takes_under_400_bytes_a_token():
     top = tuple(Candidate(**candidate(place)) for place in range(5))
     token = Token(**candidate(1), origin="sampled", rank=2, entropy=1.23456789, top=top)
     assert len(Trace(model="m", finish="length", tokens=(token,) * 1000).to_html().encode()) < 400 * 1000
+
+
+@pytest.mark.parametrize(
+    ("textless", "text", "is_piece"),
+    [
+        (b"\xe7\x8c", "猫", True),
+        (b"", "猫", True),  # as vLLM gives a piece
+        (b"", " cat", False),  # as llama.cpp gives a control token
+        (b"<|pad|>", "猫", False),
+        (b" ", "1", False),  # the space that SentencePiece puts first
+    ],
+)
+def test_only_a_characters_own_pieces_share_its_colour(textless, text, is_piece):
+    tokens = (
+        Token(id=1, text="", bytes=textless, logprob=math.log(0.25), origin="sampled"),
+        Token(id=2, text=text, bytes=text.encode().removeprefix(textless), logprob=math.log(0.5), origin="sampled"),
+    )
+    spans = Spans(tokens)
+    assert spans.measures(1)["p"] == pytest.approx(0.125 if is_piece else 0.5)
+    assert ("pieces" in spans.details(1)) == is_piece
+    summary = Trace(model="m", finish="length", tokens=tokens).summary
+    assert summary.bits_per_byte == pytest.approx(3 / len(text.encode()))

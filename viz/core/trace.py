@@ -72,6 +72,10 @@ class Candidate:
         """In bits."""
         return None if self.logprob is None else abs(self.logprob) / math.log(2)
 
+    @property
+    def has_part_of_character(self) -> bool:
+        return self.bytes.decode(errors="ignore").encode() != self.bytes
+
     def is_same_token(self, other: "Candidate") -> bool:
         """By id or, where a server gave none, by what it did give."""
         if self.id is not None and other.id is not None:
@@ -113,9 +117,14 @@ class Token(Candidate):
 def pieces_ending_at(tokens: Sequence[Token], index: int) -> Sequence[Token]:
     """The token at `index`, after the textless ones before it if it completes the character that they began."""
     first = index
-    while first and tokens[index].text and not tokens[first - 1].text:
+    while first and not tokens[index].text.isascii() and _is_leading_piece(tokens[first - 1]):
         first -= 1
     return tokens[first : index + 1]
+
+
+def _is_leading_piece(token: Token) -> bool:
+    """A control token may have no text either. Some servers give a piece no bytes."""
+    return not token.text and (token.has_part_of_character or not token.bytes)
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
@@ -159,10 +168,11 @@ def summarise(tokens: Sequence[Token]) -> Summary:
 def _bits_per_byte(tokens: Sequence[Token]) -> float | None:
     """Over the text that was scored whole: not the end token, nor what a stop string clipped."""
     nats, size = 0.0, 0
-    for index, token in enumerate(tokens):
-        pieces, data = pieces_ending_at(tokens, index), token.text.encode()
-        logprobs = [piece.logprob for piece in pieces if piece.logprob is not None]
-        if data and len(logprobs) == len(pieces) and b"".join(piece.bytes for piece in pieces).endswith(data):
+    ends = [count for count, token in enumerate(tokens, 1) if token.text]
+    for start, end in pairwise([0, *ends]):
+        run, data = tokens[start:end], tokens[end - 1].text.encode()  # textless tokens add to the next text's cost
+        logprobs = [token.logprob for token in run if token.logprob is not None]
+        if len(logprobs) == len(run) and b"".join(token.bytes for token in run).endswith(data):
             nats, size = nats - sum(logprobs), size + len(data)
     return nats / math.log(2) / size if size else None
 

@@ -121,7 +121,7 @@ class Spans:
         if index == self.parting and token.text.startswith(text):
             classes += " parting"
         style = _style_format(*measures) % tuple(measures.values())
-        mark = "" if text or _is_piece(token) else f' data-mark="{escape(formats.label(token))}"'
+        mark = "" if text or token.has_part_of_character else f' data-mark="{escape(formats.label(token))}"'
         return f'<span class="{classes}" data-i="{index}" style="{style}"{mark}>{_escaped(text)}</span>'
 
     def records(self, first: int = 0, end: int | None = None) -> list[Record]:
@@ -169,11 +169,6 @@ def _classes_of(text: str) -> str:
 @lru_cache
 def _style_format(*names: str) -> str:
     return ";".join(f"--{name}:%.5g" for name in names)
-
-
-def _is_piece(token: Token) -> bool:
-    """Whether its bytes are only part of a character."""
-    return token.bytes.decode(errors="ignore").encode() != token.bytes
 
 
 def _row(candidate: Candidate) -> Row:
