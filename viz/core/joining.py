@@ -13,8 +13,8 @@ from viz.core.words import UNSPACED
 
 _QUOTED = 20  # characters from each side of the join
 
-# Ends that the next word touches: an opening quotation mark, a mark inside a word, or a tag such as <|endoftext|>.
-_TOUCHING_END = re.compile(r"""((^|[\s(\[{=])["']|\S[-/_=]|[¿¡]|<[^<>\s]+>)$""")
+# Ends that the next word touches: an opening quotation mark, an attached mark, an elision, or a tag such as <s>.
+_TOUCHING_END = re.compile(r"""((^|[\s(\[{=])["']|\S[-–—/_=]|\b(?i:[cdjlmnst]|qu)['’]|[¿¡]|<[^<>\s]+>)$""")
 # Starts that touch the word before: closing punctuation, the rest of a contraction, or a tag.
 _TOUCHING_START = re.compile(r"""([.,;:!?…%’]|'(s|t|d|m|ll|re|ve)\b|["']([\s.,;:!?]|$)|<[/|][^<>\s]+>)""")
 
