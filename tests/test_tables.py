@@ -179,3 +179,20 @@ def test_a_damaged_file_is_read_or_gets_a_message(whole, data):
         assert any(item.text for item in items)
         return
     assert "a " in refusal
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '| id | text       |\n|---:|:-----------|\n|  7 | "Go."      |\n|  8 | P(A\\|B)    |\n',
+        'Items\n\nid | text\n--- | ---\n7 | "Go."\n8 | P(A\\|B)\n',
+        '|id|text|\r\n|-|-|\r\n|7|"Go."|\r\n|8|P(A\\|B)|\r\n',
+    ],
+)
+def test_a_markdown_tables_rule_and_padding_are_not_scored(table):
+    assert read(table) == [('"Go."', {"item": 1, "id": "7"}), ("P(A|B)", {"item": 2, "id": "8"})]
+    assert columns_in(Source(table, "a")) == ["id", "text"]
+
+
+def test_a_row_of_dashes_in_a_table_with_bars_stays():
+    assert texts("id|text\n7| Go.\n-|-\n") == [" Go.", "-"]

@@ -15,6 +15,8 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
 
 _ROWS_TO_FIND_HEADER = 1000  # where only the columns' names are wanted
 _SPACED_BY_R = re.compile(r'"[^"\n]*"(?: "[^"\n]*")*\n"[^"\n]*" ')  # what write.table gives by default
+_MARKDOWN_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|:\s]+")
+_MARKDOWN_BAR = re.compile(r"(?<!\\)\|")
 _QUOTED_TAB_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
 
 
@@ -45,6 +47,8 @@ def _possible_tables(source: Source, column: str | None) -> Iterator[Table]:
 
 
 def _reading(text: str, delimiter: str, is_spaced: bool, most_rows: int) -> _Reading:
+    if delimiter == "|" and (rule := _markdown_rule(text)):
+        return _Reading(list(islice(_markdown_rows(text, rule), most_rows)), None)
     quoted = _split(text, most_rows, delimiter=delimiter, skipinitialspace=is_spaced)
     if quoted.fault and text.startswith('"') and '\\"' in text:  # R puts a backslash before a quotation mark
         by_r = _split(text.replace('\\"', '""'), most_rows, delimiter=delimiter)
@@ -57,6 +61,21 @@ def _reading(text: str, delimiter: str, is_spaced: bool, most_rows: int) -> _Rea
     if quoted.fault or (_lines_up(plain.rows) and _has_marks_that_are_text(text)):
         return plain
     return quoted
+
+
+def _markdown_rule(text: str) -> int | None:
+    """The number of its line, which is straight under the first that has a bar."""
+    above, _, rest = text.partition("|")
+    lines = rest.split("\n", 2)
+    return above.count("\n") + 2 if len(lines) > 1 and _MARKDOWN_RULE.fullmatch(lines[1]) else None
+
+
+def _markdown_rows(text: str, rule: int) -> Iterator[Row]:
+    """Such a table has no quoting, and its spaces only line the columns up."""
+    for number, line in enumerate(text.split("\n"), 1):
+        cells = [cell.strip().replace("\\|", "|") for cell in _MARKDOWN_BAR.split(line)]
+        if extent(cells) and number != rule:
+            yield Row(number, cells)
 
 
 def _lines_up(rows: list[Row]) -> bool:
