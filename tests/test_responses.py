@@ -60,6 +60,7 @@ SHAPES = {
         "lc": 1,
         "kwargs": {"content": RESPONSE["output"][1]["content"], "response_metadata": {"status": "completed"}},
     },
+    "langchain result": {"generations": [[{"text": TEXT, "generation_info": {"logprobs": {"content": ENTRIES}}}]]},
     "together": [
         {"choices": [{"delta": {"content": token, "token_id": 7}, "logprobs": logprob}]} for token, logprob in TOKENS
     ],
@@ -106,7 +107,29 @@ def test_objects_in_memory():
         viz.read(object())
 
 
-@pytest.mark.parametrize("printed", [str(CHAT), str([CHAT]), "ChatCompletion(id='c', choices=[])", "content='Hi' id=3"])
+@pytest.mark.parametrize(
+    ("logprobs", "place"),
+    [
+        ({"content": [{"token": "a", "logprob": "n/a"}]}, "content.0.logprob"),
+        ({"tokens": ["a"], "token_logprobs": ["n/a"]}, "token_logprobs.0"),
+    ],
+)
+def test_a_bad_number_is_named_by_its_place(logprobs, place):
+    with pytest.raises(viz.InputError, match=f"{place}: Input should be a valid number"):
+        viz.read({"choices": [{"text": "a", "logprobs": logprobs}]})
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        str(CHAT),
+        str([CHAT]),
+        "ChatCompletion(id='c', choices=[])",
+        "content='Hi' id=3",
+        "<OpenAIObject chat.completion id=c at 0x7f> JSON: {}",
+        "response:\nGenerateContentResponse(\n    done=True,\n)",
+    ],
+)
 def test_a_printed_python_object_is_named(tmp_path, printed):
     (tmp_path / "a.txt").write_text(printed)
     with pytest.raises(viz.InputError, match=r"printed Python object.*json\.dump"):

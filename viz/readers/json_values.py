@@ -12,7 +12,7 @@ from viz.readers.text import unfenced
 _BETWEEN = re.compile(r"(?:\s+|data:|\[DONE\]|(?:event|id|retry)?:.*)*+")
 _ERROR_EVENT = re.compile(r"event: ?error\s+(?:id:.*\s+)?data:")
 _REST_OF_LINE = re.compile(".*")
-_PRINTED_PYTHON = re.compile(r"[\[(\s]*(?:\{\s*'|[A-Za-z_][\w.]*(?:\(\s*\w+)?=)")
+_PRINTED_PYTHON = re.compile(r"(?:\w+:)?[\[(\s]*(?:\{\s*'|[A-Za-z_][\w.]*(?:\(\s*\w+)?=|<.{1,200} at 0x)")
 
 
 def json_values(text: str) -> Iterator[Any]:

@@ -76,7 +76,13 @@ def parse(text: str, name: str, notes: tuple[str, ...] = ()) -> Saved:
 def _listed(values: Iterator[Any]) -> Iterator[Any]:
     """A list holds several documents or responses, unless it is one response's entries."""
     for value in values:
-        yield from value if isinstance(value, list) and not is_response(value) else [value]
+        match value:
+            case {"generations": list(prompts)}:  # LangChain's result has a list for each prompt
+                yield from _listed(iter(prompts))
+            case list() if not is_response(value):
+                yield from value
+            case _:
+                yield value
 
 
 def _document(values: Iterator[Any]) -> Saved:

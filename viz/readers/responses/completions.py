@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Discriminator, Field, Tag
 
 from viz.readers.responses.calls import CallPiece
 from viz.readers.responses.chunk import UNEXPLAINED, Chunk, Ending, ending_for, error_in
@@ -54,10 +54,21 @@ def _in_chat_shape(logprobs: object) -> object:
     return {"content": logprobs} if isinstance(logprobs, list) else logprobs
 
 
+def _shape_name(logprobs: object) -> str:
+    """So that a fault is reported against the shape that was meant."""
+    if not isinstance(logprobs, dict):
+        return "number"
+    return "chat" if logprobs.get("token_logprobs") is None or logprobs.get("tokens") is None else "legacy"
+
+
 class _Logprobs(BaseModel):
-    logprobs: Annotated[LegacyEntries | _ChatEntries | float | None, BeforeValidator(_in_chat_shape)] = Field(
-        default=None, union_mode="left_to_right"
-    )
+    logprobs: Annotated[
+        Annotated[LegacyEntries, Tag("legacy")]
+        | Annotated[_ChatEntries, Tag("chat")]
+        | Annotated[float | None, Tag("number")],
+        Discriminator(_shape_name),
+        BeforeValidator(_in_chat_shape),
+    ] = None
 
     def entries(self) -> list[Entry]:
         return self.logprobs.entries() if isinstance(self.logprobs, BaseModel) else []

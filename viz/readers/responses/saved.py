@@ -83,6 +83,8 @@ def _body(value: Any) -> Any:
             return body
         case {"lc": _, "kwargs": dict(body)} | {"type": str(), "data": dict(body)}:
             return body
+        case {"text": str(text), "generation_info": dict(about)}:
+            return {"content": text, "response_metadata": about}
         case {"token_logprobs": _} | {"content": [{"logprob": _}, *_]} | [{"logprob": _}, *_]:
             return {"logprobs": value}
     return value
