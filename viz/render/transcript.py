@@ -14,8 +14,6 @@ from viz.render.spans import Remarks, Spans, no_remarks
 
 _DRAWN_CHARACTERS = 4000  # about a screenful. The page asks for earlier turns as they come into sight.
 
-Children = dict[str | None, list[Turn]]
-
 
 @dataclass
 class Transcript:
