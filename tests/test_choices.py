@@ -136,3 +136,11 @@ def test_minimal_pairs_count_their_first_words(command, tiny_folder, chance, tmp
 def test_a_wrong_column_is_found_before_the_model_is_loaded(command, arguments, message):
     result = command(*arguments, "--model", "./none", stdin="q,n\nWho?,0\nWhy?,1")
     assert result.code == 1 and message in result.err
+
+
+@pytest.mark.parametrize("asked", [["pairs"], ["choose", "{sentence_good}", "--option=a", "--option=b", "--table"]])
+def test_a_tables_guessed_encoding_is_named(command, tiny_folder, tmp_path, asked):
+    (tmp_path / "a.csv").write_text("sentence_good,sentence_bad\n" + "Пчёлы,Пчела\n" * 3, "cp1251")
+    notes = command(*asked, tmp_path / "a.csv", "--model", tiny_folder).err
+    assert notes.count("was read as Windows-1251") == 1
+    assert "join the rows" not in notes

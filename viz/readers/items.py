@@ -84,11 +84,7 @@ def items_in(
 ) -> list[Item]:
     if column is None and (context_column or join_by is not None):
         raise InputError("Name the column that holds the texts.")
-    found = _lines(source) if column is None else _cells(source, column)
-    items = list(islice(found, MAX_ITEMS + 1))
-    check_items(len(items), source.name)
-    if not any(str(item.text).strip() for item in items):
-        raise InputError(f"{source.name} has no text to score{f' in the column “{column}”' if column else ''}.")
+    items = lines_or_cells(source, column)
     if context_column:
         name = column_named(context_column, items[0].labels, source)
         items = [item.changed(context=str(item.labels[name])) for item in items]
@@ -100,6 +96,15 @@ def items_in(
             "If they are the words of running text, join the rows."
         )
         items = [item.changed(notes=(*item.notes, note)) for item in items]
+    return items
+
+
+def lines_or_cells(source: Source, column: str | None) -> list[Item]:
+    found = _lines(source) if column is None else _cells(source, column)
+    items = list(islice(found, MAX_ITEMS + 1))
+    check_items(len(items), source.name)
+    if not any(str(item.text).strip() for item in items):
+        raise InputError(f"{source.name} has no text to score{f' in the column “{column}”' if column else ''}.")
     return items
 
 

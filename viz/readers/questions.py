@@ -1,13 +1,14 @@
 """A table's rows as questions: prompts with options, or minimal pairs."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from viz.core.choice import Question
 from viz.core.errors import InputError, naming_failure
 from viz.core.trace import Labels
-from viz.readers.items import column_named, columns_in, items_in
+from viz.readers.items import column_named, columns_in, lines_or_cells
 from viz.readers.text import Source
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -48,21 +49,17 @@ def pairs_in(
 def _asked(
     source: Source, column: str, needed: list[str | None], question: Callable[[Labels], Question]
 ) -> list[Question | InputError]:
-    rows = list(_rows(source, column))
+    items = lines_or_cells(source, column)
+    rows = [{"item": item.labels["item"], column: str(item.text)} | item.labels for item in items]
     for name in filter(None, needed):
         column_named(name, rows[0], source)
     found: list[Question | InputError] = []
-    for row in rows:
+    for row, item in zip(rows, items, strict=True):
         try:
             with naming_failure(row):
-                found.append(question(row))
+                found.append(replace(question(row), notes=item.notes))
         except InputError as error:
             found.append(error)
     if isinstance(found[0], InputError) and all(isinstance(one, InputError) for one in found):
         raise InputError(f"No row of {source.name} can be used. The first is {found[0]}")
     return found
-
-
-def _rows(source: Source, column: str) -> Iterator[Labels]:
-    for item in items_in(source, column):
-        yield {"item": item.labels["item"], column: str(item.text)} | item.labels
