@@ -26,6 +26,7 @@ from viz.core.conversation import Conversation, Turn
 from viz.core.packing import PackedTrace, pack
 from viz.core.parts import find_parts
 from viz.core.prompt import check_messages
+from viz.render.transcript import Transcript
 
 AGENT = [
     *ask("Is it high?"),
@@ -309,3 +310,14 @@ def test_exports_set_the_parts_apart(models):
     assert dict(texts) == {"reasoning": "<think>\nhm\n</think>\n\n", "answer": "Wait.", "call": f"\n{WRITTEN.call}"}
     assert '<details class="thinking">' in trace.to_html() and '<div class="calls"' in trace.to_html()
     assert "part" not in say(models["written"], ask("a"), "Yes").to_dataframe()
+
+
+def test_a_call_that_the_template_leaves_out_stays_in_sight(models, tiny):
+    conversation = Conversation(owner="")
+    conversation.add_messages(check_messages(AGENT[:2]), "")
+    turn = conversation.turn(conversation.leaf)
+    turn.trace = run_to_end(scoring_last_reply(models["written"], AGENT[:2]))
+    assert turn.left_out == ""
+    turn.trace = run_to_end(scoring_last_reply(tiny, AGENT[:2]))
+    shown = Transcript(conversation).after(None, turn.id)
+    assert "get_tide" in shown and "no place for tool calls" in shown

@@ -69,8 +69,18 @@ class Turn:
     @property
     def text(self) -> str:
         """All that it says, for when it has no trace: a message that was brought in may have reasoning and calls."""
-        calls = [json.dumps(function, ensure_ascii=False) for function in self._functions("tool_calls")]
-        return "\n\n".join(filter(None, (str(self.extras.get("reasoning_content", "")), self.content, *calls)))
+        return self._text_besides("", self.content)
+
+    @property
+    def left_out(self) -> str:
+        """The reasoning and calls that its trace lacks, as the chat template has no place for them."""
+        return self._text_besides(self.record.text, "") if self.record and self.extras else ""
+
+    def _text_besides(self, shown: str, content: str) -> str:
+        reasoning = str(self.extras.get("reasoning_content", "")).strip()
+        unshown = [function for function in self._functions("tool_calls") if str(function.get("name")) not in shown]
+        calls = [json.dumps(function, ensure_ascii=False) for function in unshown]
+        return "\n\n".join(filter(None, ("" if reasoning in shown else reasoning, content, *calls)))
 
     @property
     def tool_names(self) -> list[str]:
