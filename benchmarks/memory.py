@@ -29,13 +29,13 @@ def _peak_after(work: Callable[[], None]) -> float:
     return peak_memory()
 
 
-def _in_fresh_process(work: Callable[[], None]) -> float:
+def in_fresh_process(work: Callable[[], None]) -> float:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_peak_after, work).result()
 
 
 def memory() -> Iterator[Row]:
-    ours, theirs = map(_in_fresh_process, (_ours, _float32))
+    ours, theirs = map(in_fresh_process, (_ours, _float32))
     yield Row("peak memory, default model", ours, theirs, "GB", "0.6x; 0.45x", is_cost=True)
-    long, brief = (_in_fresh_process(partial(_score, characters)) for characters in (45_000, 4_500))
+    long, brief = (in_fresh_process(partial(_score, characters)) for characters in (45_000, 4_500))
     yield Row("peak memory, scoring 45,000 characters against 4,500", long, brief, "GB", "about 1x", is_cost=True)

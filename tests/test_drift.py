@@ -8,8 +8,9 @@ import torch
 
 import viz
 from tests.remote import vllm
+from tests.support.servers import llama_server
 from tests.support.stand_in import stand_in
-from tests.tiny import PROSE, plain_logprobs, plain_model, save_tiny
+from tests.tiny import PROSE, SMALL, plain_logprobs, plain_model, save_tiny
 
 TEXTS = [PROSE[start : start + 20 + start] + " 🦩" for start in range(0, 120, 10)]
 
@@ -81,3 +82,13 @@ def test_a_servers_top_lists_give_a_lower_bound(command, tiny, nudged, tmp_path)
     for bounded, exact in zip(viz.read(tmp_path / "a.json"), viz.compare_each(TEXTS, tiny, other), strict=True):
         assert all(low <= whole + 1e-5 for low, whole in zip(bounded.kl[1:], exact.kl[1:], strict=True))
         assert bounded.summary.mean_kl > exact.summary.mean_kl / 3 and bounded.top1_agreements == exact.top1_agreements
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize(("quantised", "code"), [("", 0), ("Q4_0", 3)])
+def test_a_real_llama_server_passes_at_f16_and_fails_at_q4_0(command, quantised, code):
+    with llama_server(quantised=quantised) as url:
+        sides = ["--model", SMALL, "--server", url, "--max-tokens", 16]
+        result = command("compare", "--lines", *sides, "--max-kl", 0.005, stdin=PROSE.replace(", ", "\n"))
+    assert (result.code, "Mean KL: ≥" in result.out) == (code, True), result
+    print(result.out)

@@ -187,6 +187,7 @@ window.tokenhue = {
   togglePanel: (name) => panels.toggle(name),
   closePanel: (name) => panels.toggle(name, false),
   panelUpdates: (names) => names.map((name) => update({ open: panels.has(name) })),
+  showing: (flags) => flags.map((visible) => update({ visible })),
   wantedTab: () => update({ selected: tab }),
   tabShown(name) {
     tab = document.body.dataset.tab = name;

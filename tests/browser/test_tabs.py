@@ -57,7 +57,7 @@ def test_a_spreadsheet_of_items_comes_back_with_a_row_a_word(app, tiny, tmp_path
     app.pane.locator("#text-file [type=file]").set_input_files(tmp_path / "items.csv")
     app.pick("Column", "sentence")
     app.start("Score")
-    expect(app.result.locator(".passage")).to_have_count(2)
+    expect(app.page.locator("#text-items")).to_contain_text("It came in")
     words = pd.read_csv(app.export("a row for each word"))
     expected = viz.to_dataframe(tiny.score_many(viz.read_items(tmp_path / "items.csv", "sentence")), "word")
     columns = ["item", "group", "word", "surprisal"]

@@ -55,3 +55,11 @@ def score(model: Any, ids: list[int]) -> None:
     for window in windows(1, len(ids), model.config.max_position_embeddings):
         inputs = torch.tensor([ids[window.start : window.end - 1]])
         model(inputs, use_cache=False, logits_to_keep=window.end - window.first).logits.softmax(-1).topk(5)
+
+
+@torch.inference_mode()
+def score_padded(model: Any, texts: Sequence[list[int]], rows: int = 32) -> None:
+    for start in range(0, len(texts), rows):
+        batch = [torch.tensor(ids) for ids in texts[start : start + rows]]
+        inputs = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True)
+        model(inputs, use_cache=False).logits.softmax(-1).topk(5)

@@ -61,10 +61,14 @@ def _answers(url: str) -> bool:
 
 
 @contextmanager
-def llama_server(*options: str, weights: str = _WEIGHTS) -> Iterator[str]:
+def llama_server(*options: str, weights: str = _WEIGHTS, quantised: str = "") -> Iterator[str]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         path, url = write_gguf(weights, Path(folder, "model.gguf")), f"http://127.0.0.1:{port}"
+        if quantised:
+            original, path = path, path.with_stem(quantised)
+            quantise = Path(program("llama-server") or "").with_name("llama-quantize")
+            subprocess.run([quantise, original, path, quantised], check=True, capture_output=True)
         arguments = ["-m", str(path), "--alias", MODEL, "--host", "127.0.0.1", "--port", str(port), "-c", "2048"]
         with _running("llama-server", [*arguments, *options, "--offline"], f"{url}/health", {}):
             yield url

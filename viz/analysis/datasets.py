@@ -58,7 +58,7 @@ def scoring(
             _keeping_failure(work),
             lambda place: bool(replies[place].finish),
             lambda place: replies[place].trace,
-            lambda: work.share_done,
+            [work],
         )
 
     return Method(start, size_of, model.items_at_once)
@@ -75,7 +75,7 @@ def choosing(model: Model, *, exact_join: bool) -> Method[Question, Choice]:
             _keeping_failure(work),
             lambda place: all(reply.finish for reply in options[place]),
             lambda place: questions[place].answered([reply.trace for reply in options[place]]),
-            lambda: work.share_done,
+            [work],
         )
 
     def size(question: Question) -> int:

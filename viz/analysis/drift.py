@@ -70,13 +70,13 @@ def comparing(
 
     def start(items: list[Item]) -> Batch[Comparison]:
         work = Comparing([sides_of(item, contexts_of(item)) for item in items], models, bos, listed, exact_join)
-        return Batch(work.work, work.is_done, work.result, lambda: work.share_done)
+        return Batch(work.work, work.is_done, work.result, work.sides)
 
     def start_writing(items: list[Item]) -> Batch[Comparison]:
         done: list[Comparison] = []
         sides = [sides_of(item, contexts_of(item)) for item in items]
         work = _writing(sides, models, listed, max_tokens, done)
-        return Batch(work, lambda place: place < len(done), lambda place: _so_far(done, place), lambda: 0)
+        return Batch(work, lambda place: place < len(done), lambda place: _so_far(done, place))
 
     if "score" in a.supports and "score" in b.supports:
         characters = _IN_STEP_CHARACTERS if a.shares_vocabulary(b) else BATCH_CHARACTERS

@@ -3,10 +3,12 @@
 Only one batch is in memory. An item that can't be used comes out as its error, and the rest go on.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Generic, TypeVar
 
+from viz.backends.scoring import Scoring
 from viz.core.errors import InputError
 from viz.core.reply import Work
 
@@ -24,7 +26,11 @@ class Batch(Generic[Done]):
     work: Work
     is_done: Callable[[int], bool]
     result: Callable[[int], Done]  # as far as it has come
-    share_done: Callable[[], float]
+    scorings: Sequence[Scoring] = ()
+
+    @property
+    def share_done(self) -> float:
+        return fmean(scoring.share_done for scoring in self.scorings) if self.scorings else 0
 
 
 @dataclass
@@ -51,14 +57,17 @@ class Run(Generic[Task, Done]):
     def items_done(self) -> float:
         """With the part that is done of those in hand."""
         places = self._batch_places
-        return max(self._count, places.start + len(places) * self._batch.share_done() if self._batch else 0)
+        return max(self._count, places.start + len(places) * self._batch.share_done if self._batch else 0)
+
+    @property
+    def in_hand(self) -> Done | None:
+        """What there is of the item whose turn it is."""
+        batch, places, count = self._batch, self._batch_places, self._count
+        return batch.result(count - places.start) if batch and count in places else None
 
     def stop(self) -> Done | None:
-        """Returns what there is of the item whose turn it was."""
         self.steps.close()
-        if self._batch and self._count in self._batch_places:
-            return self._batch.result(self._count - self._batch_places.start)
-        return None
+        return self.in_hand
 
     def _steps(self, tasks: Iterable[Task | InputError]) -> Generator[Done | InputError | None, None, None]:
         for group in self._groups(tasks):

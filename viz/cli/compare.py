@@ -150,10 +150,10 @@ def _load(side: _Side, extra_body: str | None, device: str, sides: list[_Side]) 
 
 def _compare_one(batch: "Batch[viz.Comparison]", target: "Output") -> None:
     try:
-        work_through(batch.work, "comparing", batch.share_done)
+        work_through(batch.work, "comparing", lambda: batch.share_done)
     except BaseException:
         batch.work.close()
-        target.write_partial(batch.result(0), f"{batch.share_done():.0%} of the text was compared")
+        target.write_partial(batch.result(0), f"{batch.share_done:.0%} of the text was compared")
         raise
     target.write(batch.result(0))
 

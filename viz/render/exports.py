@@ -70,8 +70,13 @@ def export(
 
 def file_name(document: Document, form: str, by: str | None = "token") -> str:
     """For a download, such as why-is-the-sea-salty.html or the-old-man-by-word.csv."""
-    traces = traces_in(document)
-    subject = document.title if isinstance(document, Conversation) else next((t.text for t in traces if t.text), "")
+    subject, count, is_partial = "", 0, False
+    if isinstance(document, Conversation):
+        subject = document.title
+    else:
+        for result in results_in(document):
+            count += 1
+            subject, is_partial = subject or traces_of(result)[0].text, is_partial or result.is_partial
     # Letters, their marks and digits, in any script.
     plain = "".join(one if unicodedata.category(one)[0] in "LMN" else " " for one in subject[:_NAME_LENGTH].lower())
     words = plain.split()
@@ -80,11 +85,10 @@ def file_name(document: Document, form: str, by: str | None = "token") -> str:
     words = words or ["tokenhue"]
     if isinstance(document, Comparison):
         words.append("compared")
-    elif isinstance(document, list) and len(traces) > 1:
-        words.append(f"and-{len(traces) - 1}-more")
+    elif count > 1:
+        words.append(f"and-{count - 1}-more")
     if form == "csv":
         words.append(f"by-{by}")
-    is_partial = not isinstance(document, Conversation) and any(trace.is_partial for trace in traces)
     return f"{'-'.join(words)}{'.partial' if is_partial else ''}.{form}"
 
 

@@ -44,16 +44,19 @@ class Outline:
             for name, value in given.items():
                 known[name] = known.get(name) or safe_cell(value) != value
 
+    def add(self, result: Result) -> None:
+        for trace in traces_of(result):
+            self.alternatives = max([self.alternatives, *(len(token.top) for token in trace.tokens)])
+            self.is_remote |= bool(trace.server)
+            self.has_parts |= trace.parts != Parts()
+        self.add_labels(labels_of(result), traces_of(result)[0].rows)
+        self.options |= dict.fromkeys(result.options if isinstance(result, Choice) else ())
+
     @staticmethod
     def of(results: Iterable[Result]) -> "Outline":
         outline = Outline()
         for result in results:
-            for trace in traces_of(result):
-                outline.alternatives = max([outline.alternatives, *(len(token.top) for token in trace.tokens)])
-                outline.is_remote |= bool(trace.server)
-                outline.has_parts |= trace.parts != Parts()
-            outline.add_labels(labels_of(result), traces_of(result)[0].rows)
-            outline.options |= dict.fromkeys(result.options if isinstance(result, Choice) else ())
+            outline.add(result)
         return outline
 
 

@@ -1,5 +1,7 @@
 """The data that buttons and tokens in a view send with their events."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
 
 from viz.analysis.branching import Force
@@ -42,3 +44,7 @@ class Edit(OnPassage):
 
 class OnTurns(BaseModel):
     turns: list[str] = Field(max_length=20)
+
+
+class OnRow(BaseModel):
+    row_value: list[Any]

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Showing = Iterator[None]  # a handler that yields whenever there is something new to show
 # Each update costs the browser a frame, and on a small machine that time is taken from the model.
-_UPDATE_SECONDS = 0.09
+UPDATE_SECONDS = 0.09
 
 
 class Stopped(Exception):
@@ -129,7 +129,7 @@ class Job:
                 if time.monotonic() >= due:
                     update()
                     yield
-                    due = time.monotonic() + _UPDATE_SECONDS
+                    due = time.monotonic() + UPDATE_SECONDS
         except StopIteration as end:
             result: Result = end.value
             return result

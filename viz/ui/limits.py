@@ -23,6 +23,7 @@ MAX_IMPORTED_MESSAGES = 1000
 MAX_REPLY_TOKENS = 16_384
 MAX_INSPECTOR_ROWS = 100
 MAX_SCORED_TOKENS = 500_000  # at 5 alternatives; a browser can't hold many more
+MAX_LISTED_ITEMS = 20_000
 _MAX_CONTEXT_IDS = 5_000_000  # each item's JSON repeats the context
 
 
@@ -40,27 +41,27 @@ def check_settings(settings: Settings) -> Settings:
     return settings
 
 
-def within_limits(work: Work, *scorings: Scoring) -> Work:
-    """Refuses at once, or as soon as a server has said how many tokens the texts have."""
+def within_limits(work: Work, *scorings: Scoring, items: int = 1) -> Work:
+    """Refuses at once, or as soon as a server has said how many tokens the texts have. They are some of `items`."""
     for scoring in scorings:
-        _check_scoring(scoring)
+        _check_scoring(scoring, items)
 
     def checking() -> Work:
         unknown = [scoring for scoring in scorings if not any(scoring.ids)]
         with closing(work):
             for _ in work:
                 for scoring in [scoring for scoring in unknown if any(scoring.ids)]:
-                    _check_scoring(scoring)
+                    _check_scoring(scoring, items)
                     unknown.remove(scoring)
                 yield
 
     return checking()
 
 
-def _check_scoring(scoring: Scoring) -> None:
+def _check_scoring(scoring: Scoring, items: int) -> None:
     first = scoring.replies[0]
     tokens, limit = sum(map(len, scoring.ids)), MAX_SCORED_TOKENS * 5 // max(first.settings.alternatives, 5)
     if tokens > limit:
         raise InputError(f"This has {tokens:,} tokens, and the app takes {limit:,}. Use the tokenhue command.")
-    if len(scoring.replies) * len(first.metadata.context_ids) > _MAX_CONTEXT_IDS:
+    if items * min(len(reply.metadata.context_ids) for reply in scoring.replies) > _MAX_CONTEXT_IDS:
         raise InputError("This context is too long for so many items. Shorten it, or use the tokenhue command.")

@@ -23,6 +23,10 @@ class Recent(Generic[Value]):
             self._entries[visitor, key] = entry
             return entry[0]
 
+    def drop(self, visitor: str, key: Hashable) -> None:
+        with self._lock:
+            self._entries.pop((visitor, key), None)
+
     def put(self, visitor: str, key: Hashable, value: Value, weight: int = 1) -> None:
         with self._lock:
             self._entries.pop((visitor, key), None)

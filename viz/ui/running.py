@@ -19,6 +19,7 @@ class Ticket:
     visitor: Visitor
     lane: Lane | None = None
     is_job: bool = False
+    is_replaced: bool = False  # it is stopped because another event wants its lane, not by Stop
     log: Log = field(default_factory=Log)
     stop: threading.Event = field(default_factory=threading.Event)
     done: threading.Event = field(default_factory=threading.Event)
@@ -38,6 +39,7 @@ class Running:
             self.tickets.append(ticket)
         try:
             for other in earlier:
+                other.is_replaced = True
                 other.stop.set()
             for other in earlier:
                 other.done.wait()

@@ -21,16 +21,17 @@ class Services:
     library: Library
     running: Running = field(default_factory=Running)
     files: Files = field(default_factory=Files)
-    results: Results = field(default_factory=Results)
     steps: Recent[Step] = field(default_factory=lambda: Recent(32))
     reports: Recent[Report] = field(default_factory=lambda: Recent(4))
+
+    def __post_init__(self) -> None:
+        self.results = Results(self.library.results)
 
     def trace(self, visitor: str, key: str) -> Trace:
         """The trace behind a passage in the page."""
         holder, _, place = key.partition("/")
         if holder.startswith(KEY_PREFIX):
-            traces = self.results.find(visitor, holder).traces
-            trace = traces[int(place)] if place.isdecimal() and int(place) < len(traces) else None
+            trace = self.results.find(visitor, holder).trace(place)
         else:
             trace = self.library.open(visitor, holder).turn(place).trace
         if not trace:
@@ -41,7 +42,7 @@ class Services:
         """With one that has the same tokens. A reply that is still being written is left alone."""
         holder, _, place = key.partition("/")
         if holder.startswith(KEY_PREFIX):
-            self.results.find(visitor, holder).traces[int(place)] = trace
+            self.results.replace_trace(visitor, key, trace)
             return
         conversation = self.library.open(visitor, holder)
         if not (turn := conversation.turn(place)).is_open:
@@ -53,4 +54,5 @@ class Services:
         self.running.stop_all()
         with suppress(StoreError):
             self.library.flush()
+        self.results.flush()
         self.files.clear()

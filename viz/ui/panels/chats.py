@@ -2,15 +2,14 @@
 
 import gradio as gr
 
-from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError
-from viz.core.results import traces_in
+from viz.core.results import results_in
 from viz.readers.saved import parse
 from viz.ui import limits
 from viz.ui.job import Job
 from viz.ui.page import Page, sidebar
-from viz.ui.results import Result
+from viz.ui.results import title_for
 
 _LISTED = 200
 _EXAMPLE = '[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello!"}]'
@@ -86,15 +85,13 @@ def connect_opening(page: Page, button: gr.UploadButton) -> None:
         limit = limits.MAX_OPENED_BYTES if job.ticket.visitor.is_owner else limits.MAX_OPENED_BYTES_SHARED
         source = job.source(button, limit=limit)
         document = parse(source.text, source.name, source.notes)
+        job.check_room()
         if isinstance(document, Conversation):
-            job.check_room()
             document.owner = job.visitor
             job.services.library.save(document, *document.turns.values())
             job.announce(conversation=document.id, leaf=None, opened="chat")
         else:
-            result = job.services.results.keep(
-                job.visitor, Result(document if isinstance(document, Comparison) else traces_in(document))
-            )
-            job.announce(**{f"{result.tab}_result": result.id}, opened=result.tab)
+            result = job.services.results.add(job.visitor, title_for(source.name), list(results_in(document)))
+            job.announce(**{f"{result.tab}_result": result.key}, opened=result.tab)
 
     page.on(button.upload, open_saved, [button], aside=page.status)

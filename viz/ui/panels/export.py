@@ -7,11 +7,11 @@ import gradio as gr
 
 from viz.core.comparison import Comparison
 from viz.core.errors import InputError
-from viz.core.results import Document
+from viz.core.results import Document, results_in
 from viz.render.exports import export, file_name
 from viz.ui.job import Job
 from viz.ui.page import Page, script, sidebar
-from viz.ui.results import KEY_PREFIX
+from viz.ui.results import KEY_PREFIX, OpenResult
 
 _CORRECTED = "csv word corrected"
 _FORMS = {
@@ -20,6 +20,7 @@ _FORMS = {
     "csv token": "CSV, a row for each token",
     "csv word": "CSV, a row for each word",
     _CORRECTED: "CSV, a row for each word, with the leading-space correction",
+    "csv field": "CSV, a row for each JSON value",
     "csv text": "CSV, a row for each text",
 }
 
@@ -44,8 +45,10 @@ class ExportPanel:
     def offer(self, job: Job, subjects: dict[str, str]) -> None:
         """`subjects` has a label for the key of each thing that could be saved."""
         first = next(iter(subjects))
-        is_comparison = isinstance(_document(job, first), Comparison)
-        forms = {form: label for form, label in _FORMS.items() if form != _CORRECTED or not is_comparison}
+        is_comparison = isinstance(next(iter(results_in(_document(job, first))), None), Comparison)
+        forms = {
+            form: label for form, label in _FORMS.items() if form not in (_CORRECTED, "csv field") or not is_comparison
+        }
         job.outputs[self._subject] = gr.update(choices=_choices(subjects), value=first, visible=len(subjects) > 1)
         job.outputs[self._form] = gr.update(choices=_choices(forms), value="html")
         job.outputs[self._with_context] = gr.update(value=False, visible=len(subjects) > 1)
@@ -62,7 +65,18 @@ class ExportPanel:
         form, _, by = choice.removesuffix(" corrected").partition(" ")
         document, is_one_reply = _document(job, key), "/" in key
         with_context = not is_one_reply or job.inputs[self._with_context] is True
-        parts = export(document, form, by or "token", space_correction=choice == _CORRECTED, with_context=with_context)
+        outline, group_by = (
+            (document.outline, document.facts.group_by) if isinstance(document, OpenResult) else (None, None)
+        )
+        parts = export(
+            document,
+            form,
+            by or "token",
+            outline=outline,
+            group_by=group_by,
+            space_correction=choice == _CORRECTED,
+            with_context=with_context,
+        )
         self.send(job, file_name(document, form, by or "token"), parts)
 
 

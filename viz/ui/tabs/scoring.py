@@ -1,28 +1,26 @@
-"""What the Text and Compare tabs share: a text goes in, and a result comes out, with a table of its words."""
+"""What the Text and Compare tabs share: work starts, and its result is watched, shown, listed again and deleted."""
 
-import heapq
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 from gradio.blocks import Block
+from markupsafe import Markup
 
-from viz.core.errors import InputError
-from viz.core.words import word_notes
-from viz.render.tables import table
-from viz.ui.job import Job
-from viz.ui.page import Handler, Page, view
+from viz.analysis.runs import Batch, Method, Run
+from viz.core.errors import InputError, ModelError, StoreError, TokenhueError
+from viz.ui import limits
+from viz.ui.background import Background
+from viz.ui.events import OnRow
+from viz.ui.job import UPDATE_SECONDS, Job, Showing
+from viz.ui.page import Handler, Page, script, view
 from viz.ui.panels import Panels
 from viz.ui.patches import everything
-from viz.ui.results import Result
-
-_TABLE_ROWS = 1000
-_NOT_IN_TABLE = ("text", "tokens", "tokens_a", "tokens_b")
-_IN_ORDER = "In the text's order"
-_WORDS_HELP = (
-    "A word runs from space to space, with its punctuation. logprob and kl are in nats, surprisal and difference in "
-    f"bits. The table has up to {_TABLE_ROWS:,} rows, and sorts by any column; an export has them all."
-)
+from viz.ui.results import Facts, OpenResult, title_for
+from viz.ui.tabs.growth import GROWTH, Growth
+from viz.ui.tabs.source import SourceForm
+from viz.ui.tabs.tables import ItemsTable, WordsTable
 
 
 class ScoringTab:
@@ -30,17 +28,11 @@ class ScoringTab:
 
     name: str
     ranked_by: tuple[str, str]  # the words for the table's other order, and the column whose size gives it
+    source: SourceForm
 
     def __init__(self, page: Page, panels: Panels) -> None:
         self.page, self.panels = page, panels
         self.result_outputs: list[Block] = []
-
-    def add_source(self, placeholder: str) -> None:
-        self.text = gr.Textbox(
-            label="Text", placeholder=placeholder, show_label=False, lines=4, max_lines=12, elem_id=f"{self.name}-text"
-        )
-        self.file = gr.File(label="A text file", show_label=False, elem_id=f"{self.name}-file")
-        self.page.remember(self.text)
 
     def add_switches(self) -> None:
         labels = {
@@ -57,32 +49,32 @@ class ScoringTab:
         return job.inputs[self.switches[switch]] is True
 
     def add_buttons(self, label: str) -> None:
+        self.source.add_split()
         self.start = gr.Button(label, variant="primary", elem_classes="start")
         self.stop = gr.Button("Stop", variant="primary", elem_classes="stop")
 
     def add_result(self) -> None:
-        with gr.Row(elem_classes="result-actions", visible=False) as self._actions:
-            self.add_actions()
-            export = gr.Button("Export")
-        with gr.Accordion("Words", open=False, visible=False, elem_classes="words") as self._words:
-            self._order = gr.Radio(
-                [self.ranked_by[0], _IN_ORDER],
-                value=self.ranked_by[0],
-                label="Order",
-                show_label=False,
-                elem_id=f"{self.name}-order",
-            )
-            self._table = gr.Dataframe(
-                interactive=False, max_height=340, latex_delimiters=[], buttons=[], elem_id=f"{self.name}-words"
-            )
-            gr.Markdown(_WORDS_HELP, elem_classes="help")
+        with gr.Row(elem_classes="result-actions", visible=False) as self._bar:
+            self._saved = gr.Dropdown([], label="Saved results", show_label=False, elem_id=f"{self.name}-saved")
+            with gr.Row(elem_classes="result-buttons") as self._actions:
+                self.add_actions()
+                export, delete = gr.Button("Export"), gr.Button("Delete")
+            with gr.Row(elem_classes="result-buttons", visible=False) as self._confirmation:
+                confirm, keep = gr.Button("Delete for good", variant="primary"), gr.Button("Keep it")
+        self._items = ItemsTable(self.name)
+        self._words = WordsTable(self.page, self.name, self.ranked_by, self.result)
         self.view = view(f"{self.name}-result")
-        self.result_outputs += [self._actions, self._words]
+        asking = [self._actions, self._confirmation]
+        self.result_outputs += [self._bar, self._saved, *asking, *self._items.outputs, self._words.fold]
         page = self.page
-        page.on([self._words.expand, self._order.input], self._list_words, [self._order], [self._table])
         page.on(export.click, self._export, [], self.panels.export.outputs, aside=self.view)
+        page.on(self._items.table.select, self._show_row, aside=self.view)
+        delete.click(None, None, asking, js=script("showing", [False, True]))
+        keep.click(None, None, asking, js=script("showing", [True, False]))
         page.stop_on(self.stop.click, self.view)
         self.on(self.view.action("stale"), self._reopen)
+        self.on(self._saved.input, self._open_saved, [self._saved])
+        self.on(confirm.click, self._delete)
 
     def add_actions(self) -> None:
         """Buttons of a subclass's own, above the result."""
@@ -90,37 +82,95 @@ class ScoringTab:
     def on(self, triggers: Any, handler: Handler, inputs: Any = (), **options: Any) -> None:
         self.page.on(triggers, handler, inputs, self.result_outputs, view=self.view, **options)
 
-    def result(self, job: Job) -> Result:
+    def result(self, job: Job) -> OpenResult:
         return job.services.results.find(job.visitor, getattr(job.state, f"{self.name}_result") or "")
 
-    def show(self, job: Job, result: Result, html: str | None = None) -> None:
-        job.services.results.keep(job.visitor, result)
-        job.draw(everything(result.html() if html is None else html))
-        job.announce(**{f"{self.name}_result": result.id})
-        job.outputs.update({self._actions: gr.update(visible=True), self._words: gr.update(visible=True, open=False)})
+    def begin(self, job: Job, tasks: Sequence[Any], method: Method[Any, Any], group_by: str | None = None) -> Showing:
+        def start_within_limits(batch_tasks: list[Any]) -> Batch[Any]:
+            batch = method.start(batch_tasks)
+            return replace(batch, work=limits.within_limits(batch.work, *batch.scorings, items=len(tasks)))
 
-    def _reopen(self, job: Job) -> None:
+        if not tasks:
+            raise InputError("There is nothing in it to score.")
+        is_listed = len(tasks) > 1 or isinstance(tasks[0], InputError) or bool(tasks[0].labels)
+        facts = Facts(is_listed, len(tasks), group_by=group_by)
+        run = Run(tasks, replace(method, start=start_within_limits))
+        result = Background(job, run, self.name, title_for(self.source.subject(job), len(tasks)), facts).result
+        yield from self._follow(job, result)
+        if result.facts.failure and not is_listed:
+            raise ModelError(result.facts.failure)
+
+    def _follow(self, job: Job, result: OpenResult) -> Showing:
+        """Stop ends the work. If the page goes away, or turns to another result, it goes on."""
+        background, listed = result.background, result.length
+        self.show(job, result)
+        if not background:
+            return
+        growth = Growth(job, result)
+        while not background.ticket.done.wait(UPDATE_SECONDS):
+            if job.ticket.is_replaced:
+                return
+            if job.ticket.stop.is_set():
+                background.ticket.stop.set()
+            share = background.run.items_done / result.facts.count
+            job.progress(share, "Scoring")
+            if not result.facts.is_listed:
+                growth.draw(background.run.in_hand, share)
+            elif result.length > listed * GROWTH:
+                keeps_item, listed = listed > 0, result.length
+                self.show(job, result, keeps_item=keeps_item)
+            yield
+        self.show(job, result, keeps_item=result.facts.is_listed and listed > 0)
+
+    def show(self, job: Job, result: OpenResult | None, *, keeps_item: bool = False) -> None:
+        key = result and result.key
+        titles = job.services.results.titles(job.visitor, self.name)
+        job.announce(**{f"{self.name}_result": key})
+        job.outputs |= {
+            self._bar: gr.update(visible=bool(result or titles)),
+            self._saved: gr.update(
+                choices=[(title, one) for one, title in titles.items()], value=key if key in titles else None
+            ),
+            self._actions: gr.update(visible=bool(result)),
+            self._confirmation: gr.update(visible=False),
+            self._words.fold: gr.update(visible=bool(result), open=False),
+        }
+        self._items.show(job, result)
+        if not keeps_item:
+            shown = 0 if not result else min(result.length, 1) if result.facts.is_listed else result.length
+            job.draw(everything(Markup().join(result.html(position) for position in range(shown) if result)))
+        if result and result.trouble and not result.background:
+            job.warn(f"This result isn't saved, so export it to keep it. {result.trouble}")
+
+    def _show_row(self, job: Job, event: OnRow) -> None:
+        number = event.row_value[0] if event.row_value else None
+        if isinstance(number, int):
+            job.draw(everything(self.result(job).html(number - 1)))
+
+    def _reopen(self, job: Job) -> Showing:
         try:
-            self.show(job, self.result(job))
-        except InputError:  # there was none, or the app has been restarted
-            job.announce(**{f"{self.name}_result": None})
+            result = self.result(job)
+        except TokenhueError:  # there was none, or it has been deleted
+            self.show(job, None)
+        else:
+            yield from self._follow(job, result)
+
+    def open(self, job: Job, key: str) -> Showing:
+        try:
+            result = job.services.results.find(job.visitor, key)
+        except StoreError:  # a damaged one can still be deleted
+            self.show(job, None)
+            job.announce(**{f"{self.name}_result": key})
+            job.outputs[self._actions] = gr.update(visible=True)
+            raise
+        yield from self._follow(job, result)
+
+    def _open_saved(self, job: Job) -> Showing:
+        yield from self.open(job, job.text(self._saved))
+
+    def _delete(self, job: Job) -> None:
+        job.services.results.delete(job.visitor, getattr(job.state, f"{self.name}_result") or "")
+        self.show(job, None)
 
     def _export(self, job: Job) -> None:
-        self.panels.export.offer(job, {self.result(job).id: "This result"})
-
-    def _list_words(self, job: Job) -> None:
-        job.take_slot()
-        found = table(self.result(job).document, "word")
-        if job.inputs[self._order] == _IN_ORDER:
-            rows = list(islice(found.rows, _TABLE_ROWS))
-        else:
-            rows = heapq.nlargest(_TABLE_ROWS, found.rows, key=lambda row: abs(row.get(self.ranked_by[1]) or 0))
-        names = [name for name in found.columns if name not in (*_NOT_IN_TABLE, *found.about.values())]
-        cells = [[_cell(row.get(name)) for name in names] for row in rows]
-        job.outputs[self._table] = {"headers": names, "data": cells}
-        for note in dict.fromkeys(note for trace in self.result(job).traces for note in word_notes(trace)):
-            job.warn(note)
-
-
-def _cell(value: object) -> object:
-    return float(f"{value:.5g}") if isinstance(value, float) else value
+        self.panels.export.offer(job, {self.result(job).key: "This result"})

@@ -1,10 +1,9 @@
 """The Vocabulary tab. The audit is imported when it is first run, as it brings in torch."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gradio as gr
-from pydantic import BaseModel
 
 from viz.analysis.audit.report import NEEDS_WEIGHTS, Report
 from viz.analysis.audit.results import SavedVerdicts
@@ -13,6 +12,7 @@ from viz.core.errors import InputError, ModelError
 from viz.render import audit as rendering
 from viz.render.assets import render
 from viz.render.passage import passage
+from viz.ui.events import OnRow
 from viz.ui.job import Job, Showing, Stopped
 from viz.ui.page import Page, view
 from viz.ui.panels import Panels
@@ -27,10 +27,6 @@ _INTRODUCTION = (
     "Some tokens were hardly seen in training, and a model that meets one goes off the rails. An audit finds them; "
     "from then on they are flagged in Chat and Text. It takes a few minutes, and resumes if stopped."
 )
-
-
-class OnRow(BaseModel):
-    row_value: list[Any]
 
 
 class VocabularyTab:
