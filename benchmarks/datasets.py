@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -59,7 +59,7 @@ def sentences(count: int = 1000) -> Iterator[Row]:
     texts = _sentences(count)
     ids = list(map(model.vocabulary.encode, texts))
     model.score_many(texts[:8])
-    works = (
+    works: tuple[Callable[[], object], ...] = (
         lambda: deque(viz.score_each(model, texts), 0),
         partial(_loop, plain, ids),
         partial(baselines.score_padded, plain, ids),
@@ -81,7 +81,7 @@ def items() -> Iterator[Row]:
     from tests.tiny import save_tiny
 
     with TemporaryDirectory() as folder:
-        model = save_tiny(Path(folder, "model"))
+        model = save_tiny(Path(folder, "model"))  # type: ignore[no-untyped-call]
         many, few = (in_fresh_process(partial(_score_to_json, model, count, folder)) for count in (20_000, 2000))
     yield Row("peak memory, 20,000 items to JSON against 2,000", many, few, "GB", "about 1x", is_cost=True)
 

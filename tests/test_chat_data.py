@@ -10,6 +10,7 @@ import viz
 from tests.remote import vllm
 from tests.support.stand_in import stand_in
 from tests.tiny import CHATML, PROSE, ask, plain_model, save_tiny, tiny_tokenizer
+from viz.core.prompt import check_messages
 
 
 def say(text, **more):
@@ -155,3 +156,14 @@ def test_two_checkpoints_are_compared_by_each_conversations_loss(command, tiny, 
     table = table_of(command("compare", tmp_path / "train.jsonl", *models, "--by", "text", "--format", "json"))
     expected = [viz.load(other).score_chat(chat).summary.loss - tiny.score_chat(chat).summary.loss for chat in chats]
     assert list(table.loss_change) == pytest.approx(expected, abs=1e-4) and table.mean_kl.notna().all()
+
+
+def test_an_imported_chats_prompts_are_those_of_each_reply_and_mostly_share_their_start(tiny):
+    turns = (message for number in range(200) for message in (*ask(f"Is {number} odd?"), *say(f"Ask {number}.")))
+    messages = [CHAT[0], *turns]
+    prompted = list(tiny.prompted_replies(check_messages(messages)))
+    assert [one.place for one in prompted] == list(range(2, 401, 2))
+    assert 1 < len({one.dropped_messages for one in prompted}) < 10
+    for one in prompted[::13]:
+        alone = tiny.score(messages[one.place]["content"], [CHAT[0], *messages[1 + one.dropped_messages : one.place]])
+        assert (one.context_ids, one.ids) == (alone.context_ids, alone.ids)

@@ -4,6 +4,8 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from viz.backends.model import Model
+from viz.backends.replies import Prompted
+from viz.backends.windows import dropped_note
 from viz.core.prompt import Prompt, check_messages
 from viz.core.trace import Trace
 
@@ -31,3 +33,12 @@ def scoring_last_reply(model: Model, messages: Prompt) -> Generator[None, None, 
         scoring=trace.scoring | {"context": "template"},
     )
     return model.parse_reply(trace, reply.tools or reply.tool_calls) if reply.tool_calls else trace
+
+
+def scoring_prompted(model: Model, reply: Prompted) -> Generator[None, None, Trace]:
+    scoring = model.start_scoring([reply.ids], reply.context_ids)
+    yield from scoring.work
+    (trace,) = scoring.traces
+    notes = (dropped_note(reply.dropped_messages),) if reply.dropped_messages else ()
+    scored = trace.scoring | {"context": "template"}
+    return replace(trace, notes=notes, dropped_messages=reply.dropped_messages, scoring=scored)

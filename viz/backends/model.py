@@ -2,14 +2,14 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from viz.backends.parsing import parse_reply
 from viz.backends.replay import Replay
-from viz.backends.replies import PlacedReply
+from viz.backends.replies import PlacedReply, Prompted
 from viz.backends.scoring import Scorable, Scoring, option_items, scorables
 from viz.core.choice import CHOICE_ALTERNATIVES, Choice, Question
 from viz.core.errors import InputError, ModelError
@@ -248,6 +248,10 @@ class Model(ABC):
 
     def placing_last_reply(self, messages: list[Message]) -> Generator[None, None, PlacedReply]:
         raise self.refusal("score")
+
+    def prompted_replies(self, messages: list[Message]) -> Iterator[Prompted]:
+        """In order, those of the plain replies whose prompts can be had all together. The rest take one each."""
+        return iter(())
 
     def describe(self, ids: Sequence[int]) -> list[Candidate]:
         """The bytes and text of each id, for example of a trace's `context_ids`."""

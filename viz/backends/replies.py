@@ -19,6 +19,15 @@ _ASKING = ("user", "tool")
 _NOT_FOUND = "The replies can't be told apart from the rest in what the model's chat template makes of these messages."
 
 
+class Prompted(NamedTuple):
+    """A reply in a conversation, after all that the model sees before it."""
+
+    place: int
+    context_ids: tuple[int, ...]
+    ids: list[int]
+    dropped_messages: int
+
+
 class _Frame(NamedTuple):
     """What a template puts around a reply's words."""
 

@@ -40,3 +40,7 @@ def noting_windows(metadata: Trace, length: int, size: int | None) -> Trace:
         "that overlap by half. Each token was scored once."
     )
     return replace(metadata, window=size, notes=(*metadata.notes, note))
+
+
+def dropped_note(dropped: int) -> str:
+    return f"To fit the model's context, the {dropped} oldest message{'s were' if dropped > 1 else ' was'} left out."

@@ -11,6 +11,7 @@ from viz.backends.local.splices import Splices
 from viz.backends.local.template import render, tool_parts_without_place
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.probes import no_place_notes
+from viz.backends.windows import dropped_note
 from viz.core.prompt import CheckedPrompt, Message
 
 _TRANSCRIPT_NOTE = "This model has no chat template, so it was given a plain “User: … Assistant: …” transcript."
@@ -80,8 +81,7 @@ def _fitting(messages: list[Message], room: int | None, encode: Callable[[list[M
     context, dropped = from_turn(start), start - pinned
     if not dropped:
         return context
-    note = f"To fit the model's context, the {dropped} oldest message{'s were' if dropped > 1 else ' was'} left out."
-    return replace(context, dropped_messages=dropped, notes=(*context.notes, note))
+    return replace(context, dropped_messages=dropped, notes=(*context.notes, dropped_note(dropped)))
 
 
 def encode_chat(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generation_prompt: bool = True) -> Context:

@@ -1,7 +1,8 @@
 """A model that runs in this process."""
 
 import copy
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -9,6 +10,7 @@ from numbers import Integral
 
 from viz.backends.local.context import Context, encode_chat, encode_prompt, encode_user_message, without_oldest
 from viz.backends.local.decoding import Decoder
+from viz.backends.local.imported import prompted_replies
 from viz.backends.local.placement import Placement
 from viz.backends.local.replay import LocalReplay
 from viz.backends.local.scoring import Scorer, Text
@@ -17,7 +19,7 @@ from viz.backends.local.template import has_reasoning, has_thinking_switch, prom
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import Model
 from viz.backends.parsing import parse_reply
-from viz.backends.replies import PlacedReply, ReplyFinder
+from viz.backends.replies import PlacedReply, Prompted, ReplyFinder
 from viz.backends.scoring import Scorable, Scoring, counted_tokens
 from viz.backends.windows import noting_windows, window_start
 from viz.core.errors import InputError, naming_failure
@@ -188,6 +190,11 @@ class LocalModel(Model):
         placed = self.reply_finder.last_reply(kept, partial(prompt_end, self.vocabulary))
         notes = encode_chat(self.vocabulary, kept, add_generation_prompt=False).notes
         return placed._replace(notes=notes, dropped_messages=seen.dropped_messages)
+
+    def prompted_replies(self, messages: list[Message]) -> Iterator[Prompted]:
+        if self.has_chat_template and not (self.has_reasoning or any(one.reasoning or one.tools for one in messages)):
+            with suppress(InputError):
+                yield from prompted_replies(self.vocabulary, self.reply_finder, messages, self.context_length)
 
     def _text(self, metadata: Trace, seen: Context, content: CheckedPrompt, ids: list[int], settings: Settings) -> Text:
         self._check(ids, settings)

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from viz.analysis.replies import scoring_last_reply
+from viz.analysis.replies import scoring_last_reply, scoring_prompted
 from viz.backends.model import Model
+from viz.backends.replies import Prompted
+from viz.core.conversation import Conversation
 from viz.core.errors import InputError, TokenhueError
-from viz.core.prompt import parse_messages
+from viz.core.prompt import check_messages, parse_messages
 from viz.render.assets import render
 from viz.ui import limits
 from viz.ui.events import OnPassage, OnTurns
@@ -120,19 +122,34 @@ def score_turns(writer: Writer, model: Model, leaf: str | None) -> Showing:
     """Each of the branch's messages that has no numbers, and can have them."""
     job, conversation = writer.job, writer.conversation
     unscored = [turn for turn in conversation.path(leaf) if turn.text and not turn.model]
+    prompted = _prompted(conversation, model, leaf) if any(turn.role == "assistant" for turn in unscored) else {}
     try:
         for done, turn in enumerate(unscored):
             job.check_room()
             job.progress(done / len(unscored), "Scoring")
-            context = conversation.messages(turn.parent, turn.system, model.name)
             if turn.role == "user":
                 yield from writer.score_message(model, turn)
-            elif turn.role == "assistant" and context and "score" in model.supports:
-                turn.trace = yield from job.run(scoring_last_reply(model, [*context, turn.as_message(model.name)]))
+            elif turn.id in prompted:
+                turn.trace = yield from job.run(scoring_prompted(model, prompted.pop(turn.id)))
+                writer.save(turn)
+            elif turn.role == "assistant" and (turn.parent or turn.system) and "score" in model.supports:
+                messages = conversation.messages(turn.parent, turn.system, model.name)
+                turn.trace = yield from job.run(scoring_last_reply(model, [*messages, turn.as_message(model.name)]))
                 writer.save(turn)
     finally:
         if unscored:
             writer.show(unscored[0].parent, leaf)
+
+
+def _prompted(conversation: Conversation, model: Model, leaf: str | None) -> dict[str, Prompted]:
+    """By turn, if the branch has one system prompt, and its messages are just its turns."""
+    turns = conversation.path(leaf)
+    system = turns[0].system
+    messages = conversation.messages(leaf, system, model.name)
+    first = len(messages) - len(turns)
+    if first != bool(system) or any(turn.system != system for turn in turns):
+        return {}
+    return {turns[one.place - first].id: one for one in model.prompted_replies(check_messages(messages)) if one.place}
 
 
 def _show_nothing(job: Job) -> None:
