@@ -91,4 +91,3 @@ def test_a_real_llama_server_passes_at_f16_and_fails_at_q4_0(command, quantised,
         sides = ["--model", SMALL, "--server", url, "--max-tokens", 16]
         result = command("compare", "--lines", *sides, "--max-kl", 0.005, stdin=PROSE.replace(", ", "\n"))
     assert (result.code, "Mean KL: ≥" in result.out) == (code, True), result
-    print(result.out)

@@ -22,7 +22,7 @@ def test_chat_data_is_sorted_by_loss_and_a_row_shows_its_tokens(app, new_page, t
     heading.hover()
     heading.locator(".cell-menu-button").click()
     app.page.get_by_role("menuitem", name="Sort descending").click()
-    first = table.locator('[data-row="0"][data-col="0"]').last
+    first = table.locator('[aria-rowindex="2"][data-col="0"]').last
     expect(first).to_contain_text(str(worst.labels["item"]))
     first.click()
     expect(app.result.locator(".body")).to_have_text(worst.text)

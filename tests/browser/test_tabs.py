@@ -27,8 +27,9 @@ def test_scoring_inspecting_and_continuing_a_text(app, tiny):
     expect(app.result).to_contain_text(f"{len(trace.tokens) + 4} tokens")
 
 
-def test_a_long_text_fills_in_and_can_be_stopped(app):
+def test_a_long_text_fills_in_and_can_be_stopped(app, running, monkeypatch):
     app.set(model="slow")
+    monkeypatch.setattr(running.app.models.loaded("slow").network.forward, "chunk_length", 4)
     app.score(PROSE * 500, wait=False)
     expect(app.tokens.first).to_be_visible()
     expect(app.page.locator("#progress .progress-bar")).to_be_visible()

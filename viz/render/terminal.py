@@ -26,7 +26,7 @@ _TINT = 0.45  # the scale's colour over white, under black text: readable whatev
 _LINE = re.compile(r"[^\n]+")
 _BAR = 30
 _PAGE = 100  # rows that are held, to be lined up
-_CONTEXT_LENGTH = re.compile(r" context_tokens=\d+")
+_OWN_OPTIONS = re.compile(r" (context_tokens|seed)=\d+")
 
 
 class Terminal:
@@ -186,8 +186,8 @@ def captioned_columns(found: Table, without: Collection[str] = ()) -> Iterator[s
             for suffix, start in sides.items():
                 if model := row[about[f"model{suffix}"]]:
                     caption = f"{start}{model} {row[about[f'options{suffix}']]}"
-                    # Where only the context's length differs, one caption does for all, without it.
-                    common = _CONTEXT_LENGTH.sub("", caption)
+                    # Where only each item's own options differ, one caption does for all, without them.
+                    common = _OWN_OPTIONS.sub("", caption)
                     captions[common] = caption if captions.get(common, caption) == caption else common
             yield row
 
