@@ -10,6 +10,7 @@ import viz
 from tests.support.servers import MODEL, llama_server, ollama
 from tests.tiny import PROSE, ask
 from viz.analysis.branching import branch_reply
+from viz.analysis.why.places import spans_of
 from viz.backends.remote.sampling import sampling_fields
 from viz.core.history import History
 from viz.core.sampling import Distribution
@@ -165,3 +166,16 @@ def test_llama_cpps_probabilities_are_the_local_ones(llama_cpp_url, smol):
         for row in token.listed
     ]
     assert len(errors) >= 100 and max(errors) < 0.02
+
+
+def test_look_ahead_is_the_local_models_and_fillings_are_lower_bounds(model, smol):
+    ahead, fillings = {}, {}
+    for one, count in ((smol, 16), (model, 3)):
+        trace = one.generate(QUESTION, temperature=0, max_tokens=8)
+        start, end = spans_of(trace, "Paris")[0]
+        ahead[one] = [row.text for row in one.look_ahead(trace, start - 2, tokens=3, prompt=QUESTION)[:2]]
+        found = one.fillings(trace, start, end, count, prompt=QUESTION)
+        fillings[one] = {row.text: row.probability for row in found.rows}
+    assert ahead[model] == ahead[smol]
+    assert fillings[model][" Paris"] == pytest.approx(fillings[smol][" Paris"], abs=0.02)
+    assert all(probability < 1.1 * fillings[smol][text] for text, probability in fillings[model].items())

@@ -67,7 +67,7 @@ function sourceList({ finding, isBusy, pointed, showsAll }) {
   const all = make(
     "details",
     { open: showsAll && "" },
-    make("summary", { "data-control": "all" }, sources.length > 1 ? `All ${sources.length.toLocaleString("en")} sentences` : "The one sentence"),
+    make("summary", { "data-control": "all" }, `All sentences (${sources.length.toLocaleString("en")})`),
     ...(showsAll ? wholeContext(sources, pointed) : []),
   );
   return [

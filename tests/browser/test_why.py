@@ -76,7 +76,7 @@ def test_by_keyboard_and_by_touch_in_a_scored_text(visit):
     word.tap()
     app.dropdown.get_by_text("Why this?").tap()
     card = answered(page, "the")
-    expect(card.locator(".answer")).to_contain_text("The one sentence")
+    expect(card.locator(".answer")).to_contain_text("All sentences (1)")
     assert card.bounding_box()["width"] <= 360
 
     page.keyboard.press("Escape")

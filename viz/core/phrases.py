@@ -25,6 +25,14 @@ def word_spans(text: str) -> list[tuple[int, int]]:
     return [word.span() for word in _WORD.finditer("".join(map(_kind, text)))]
 
 
+def places_of(phrase: str, text: str, *, inside_words: bool = False) -> list[tuple[int, int]]:
+    def splits_word(offset: int) -> bool:
+        return 0 < offset < len(text) and _kind(text[offset - 1]) == _kind(text[offset]) == _JOINS
+
+    found = (match.span() for match in re.finditer(re.escape(phrase), text) if phrase)
+    return [span for span in found if inside_words or not any(map(splits_word, span))]
+
+
 def whole_characters(data: bytes) -> tuple[str, bool]:
     """The text, and whether half a character is left over."""
     text, used = codecs.utf_8_decode(data, "replace", False)

@@ -1,7 +1,6 @@
 """Look-aheads, fillings and attributions: as data for static/viewer/why.js, as rows, and for a terminal."""
 
 import math
-import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -10,8 +9,8 @@ from viz.core.findings import Attribution, Fillings, Finding, LookAhead
 from viz.core.trace import Trace
 from viz.render import formats
 
-_QUESTIONS = {"look-ahead": "Where to", "fillings": "What else", "attribution": "Why"}
-_SOURCES_LISTED = 8
+_QUESTIONS = {"fillings": "What else", "attribution": "Why"}
+_SOURCES_LISTED, _TITLE_LENGTH = 8, 30
 
 
 def remark(finding: Fillings | Attribution) -> str:
@@ -28,7 +27,8 @@ def _share(probability: float | None) -> str:
 def page_data(finding: Finding) -> dict[str, Any]:
     if isinstance(finding, LookAhead):
         return asdict(finding)
-    title = f"{_QUESTIONS[finding.kind]}: {textwrap.shorten(finding.text, 32, placeholder='…')}"
+    words = " ".join(finding.text.split())
+    title = f"{_QUESTIONS[finding.kind]}: {words if len(words) <= _TITLE_LENGTH else words[:_TITLE_LENGTH] + '…'}"
     is_complete = isinstance(finding, Fillings) or finding.is_complete
     return asdict(finding) | {"title": title, "remark": remark(finding), "is_complete": is_complete}
 

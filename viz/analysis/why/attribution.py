@@ -13,6 +13,7 @@ from viz.backends.model import Model
 from viz.backends.replay import ScoringReplay
 from viz.core.errors import InputError
 from viz.core.findings import EXACT, Attribution, Source
+from viz.core.phrases import places_of
 from viz.core.reply import Work
 from viz.core.trace import Trace
 
@@ -114,7 +115,7 @@ class Attributing:
 
     def _source(self, sentence: Sentence, *, is_question: bool) -> Source:
         start, end = (self._replay.first_seen + place for place in (sentence.span.start, sentence.span.stop))
-        is_own, selected = start >= len(self._replay.trace.context_ids), self._text.strip().casefold()
+        is_own = start >= len(self._replay.trace.context_ids)
         return Source(
             text=sentence.text,
             role="text" if is_own else sentence.role or "context",
@@ -123,7 +124,7 @@ class Attributing:
             bits=0,
             is_estimate=True,
             is_question=is_question,
-            holds_selection=bool(selected) and selected in sentence.text.casefold(),
+            holds_selection=bool(places_of(self._text.strip().casefold(), sentence.text.casefold())),
         )
 
     def _span(self, source: Source) -> range:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from viz.backends.model import Model
 from viz.backends.replay import Replay
 from viz.core.errors import InputError
-from viz.core.phrases import word_spans
+from viz.core.phrases import places_of, word_spans
 from viz.core.prompt import Prompt
 from viz.core.settings import Settings
 from viz.core.trace import Trace
@@ -63,16 +63,8 @@ def whole_words(trace: Trace, start: int, end: int) -> Phrase:
 def spans_of(trace: Trace, text: str) -> list[tuple[int, int]]:
     """The tokens of each place where the text stands, not counting those inside a longer word if there are others."""
     offsets = list(accumulate((len(token.text) for token in trace.tokens), initial=0))
-    found, at = [], trace.text.find(text)
-    while text and at >= 0:
-        found.append((at, at + len(text)))
-        at = trace.text.find(text, at + len(text))
-
-    def splits_word(offset: int) -> bool:
-        return offset > 0 and word_spans(trace.text[offset - 1 : offset + 1]) == [(0, 2)]
-
-    whole = [span for span in found if not any(map(splits_word, span))]
+    found = places_of(text, trace.text) or places_of(text, trace.text, inside_words=True)
     return [
         (bisect_left(offsets, offsets[bisect_right(offsets, low) - 1]), bisect_left(offsets, high))
-        for low, high in whole or found
+        for low, high in found
     ]
