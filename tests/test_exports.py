@@ -17,8 +17,8 @@ from tests.tiny import PROSE, VOCABULARY_SIZE, ask
 from viz.analysis.branching import branch_reply, continue_text
 from viz.core.conversation import Conversation, Turn
 from viz.core.words import WHITE_SPACE
+from viz.exports import export, file_name
 from viz.readers.saved import parse
-from viz.render.exports import export, file_name
 
 HOSTILE = '=1+1;@a\t-b\n+c "><img src=x onerror=f()> ${1} {{x}} </script> \x1b[2J café 🦩\r\n'
 TEXTS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=40)

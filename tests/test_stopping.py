@@ -15,7 +15,7 @@ from tests.support.programs import TOKENHUE
 from tests.tiny import PROSE, save_tiny
 from viz.analysis.audit.running import Audit
 from viz.core.reply import Reply
-from viz.render import exports
+from viz.core.results import traces_in
 
 GOOD = "A good result from last week."
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
@@ -74,7 +74,7 @@ def test_generate_and_compare_do_too(command, tiny_folder, tmp_path, monkeypatch
     result = command(*arguments, "--model", tiny_folder, "--output", "out.json")
     assert result.code == 128 + number
     assert (tmp_path / "out.json").read_text() == (tmp_path / "out.partial.json").read_text() == GOOD
-    traces = exports.traces_in(viz.read("out.partial-2.json"))
+    traces = traces_in(viz.read("out.partial-2.json"))
     assert {trace.finish for trace in traces} == {"cancelled"} and traces[0].tokens
 
 

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from viz.core.trace import Candidate as Candidate
     from viz.core.trace import Token as Token
     from viz.core.trace import Trace as Trace
+    from viz.exports import save as save
+    from viz.exports import to_dataframe as to_dataframe
     from viz.readers.chats import read_chats as read_chats
     from viz.readers.items import Item as Item
     from viz.readers.items import read_items as read_items
     from viz.readers.saved import read as read
-    from viz.render.exports import save as save
-    from viz.render.exports import to_dataframe as to_dataframe
     from viz.ui.app import build_app as build_app
     from viz.ui.token_view import TokenView as TokenView
 
@@ -44,7 +44,7 @@ _MODULES = {
     "core.comparison": ["Comparison"],
     "core.errors": ["InputError", "ModelError", "TokenhueError"],
     "readers.items": ["Item", "read_items"],
-    "render.exports": ["save", "to_dataframe"],
+    "exports": ["save", "to_dataframe"],
     "readers.saved": ["read"],
     "core.trace": ["Candidate", "Token", "Trace"],
     "ui.app": ["build_app"],

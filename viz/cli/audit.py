@@ -30,8 +30,8 @@ def audit(
     """Find the tokens that a model hardly saw in training. An interrupted audit resumes."""
     from viz.analysis.audit.report import NEEDS_WEIGHTS
     from viz.cli.destination import Destination
+    from viz.exports import FORMATS
     from viz.render.audit import export
-    from viz.render.exports import FORMATS
 
     if server:
         raise viz.ModelError(NEEDS_WEIGHTS)

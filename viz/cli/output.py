@@ -17,7 +17,7 @@ from viz.core.results import Document, Result, is_judged, results_in, traces_in,
 from viz.core.tallies import Tally
 from viz.core.trace import Trace
 from viz.core.words import word_notes
-from viz.render.exports import FORMATS, export
+from viz.exports import FORMATS, export
 from viz.render.overview import overview
 from viz.render.tables import Outline, Table, table
 from viz.render.terminal import Terminal, captioned_columns, overview_lines

@@ -37,7 +37,7 @@ class _Place:
 
     def parts(self, finding: "Finding") -> Iterator[str]:
         """JSON and HTML are the whole trace, with this finding added."""
-        from viz.render.exports import export
+        from viz.exports import export
         from viz.render.findings import rows_of, terminal_lines
         from viz.render.spreadsheet import rows_to_csv
 
@@ -65,8 +65,8 @@ def _place(
     from viz.analysis.why.places import spans_of
     from viz.cli.destination import Destination
     from viz.core.results import traces_in
+    from viz.exports import FORMATS
     from viz.readers.saved import MAX_SAVED_BYTES, parse
-    from viz.render.exports import FORMATS
 
     destination = Destination.checked(form, output, FORMATS, [file])
     traces = traces_in(parse(options.read_input(file, None, MAX_SAVED_BYTES), file))

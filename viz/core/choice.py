@@ -154,12 +154,12 @@ class Choice:
         return Choice(traces, saved.prompt, saved.answer, saved.is_pair)
 
     def to_dataframe(self, by: str = "text") -> "DataFrame":
-        from viz.render.exports import to_dataframe
+        from viz.exports import to_dataframe
 
         return to_dataframe([self], by)
 
     def _repr_html_(self) -> str:
-        from viz.render.exports import to_cell
+        from viz.exports import to_cell
 
         return to_cell([self])
 

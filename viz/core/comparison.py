@@ -209,17 +209,17 @@ class Comparison:
 
     def to_html(self) -> str:
         """A self-contained page."""
-        from viz.render.exports import to_html
+        from viz.exports import to_html
 
         return to_html(self)
 
     def to_dataframe(self, by: str = "token") -> "DataFrame":
-        from viz.render.exports import to_dataframe
+        from viz.exports import to_dataframe
 
         return to_dataframe(self, by)
 
     def _repr_html_(self) -> str:
-        from viz.render.exports import to_cell
+        from viz.exports import to_cell
 
         return to_cell(self)
 

@@ -378,18 +378,18 @@ class Trace:
 
     def to_html(self) -> str:
         """A self-contained page."""
-        from viz.render.exports import to_html
+        from viz.exports import to_html
 
         return to_html([self])
 
     def to_dataframe(self, by: str = "token", *, space_correction: bool = False) -> "DataFrame":
         """A row for each token, for each word, or for the whole text."""
-        from viz.render.exports import to_dataframe
+        from viz.exports import to_dataframe
 
         return to_dataframe([self], by, space_correction=space_correction)
 
     def _repr_html_(self) -> str:
-        from viz.render.exports import to_cell
+        from viz.exports import to_cell
 
         return to_cell([self])
 

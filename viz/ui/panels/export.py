@@ -8,7 +8,7 @@ import gradio as gr
 from viz.core.comparison import Comparison
 from viz.core.errors import InputError
 from viz.core.results import Document, results_in
-from viz.render.exports import export, file_name
+from viz.exports import export, file_name
 from viz.ui.job import Job
 from viz.ui.page import Page, script, sidebar
 from viz.ui.results import KEY_PREFIX, OpenResult
