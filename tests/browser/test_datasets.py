@@ -32,7 +32,7 @@ def test_chat_data_is_sorted_by_loss_and_a_row_shows_its_tokens(app, new_page, t
     offline = Viewer(new_page(offline=True))
     offline.page.set_content(app.export("web page").read_text())
     for _ in range(2):
-        offline.button("loss").click()
+        offline.page.locator("[data-sort]", has_text="loss").click()
     offline.page.locator("[data-shows]").first.click()
     expect(offline.page.locator(".body:visible")).to_have_text(worst.text)
     offline.hover(offline.page.locator(".tok:not(.unknown):visible").first)
