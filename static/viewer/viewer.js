@@ -247,6 +247,7 @@ export class Viewer {
       statistics.hidden = !statistics.hidden;
       button.setAttribute("aria-expanded", !statistics.hidden);
       passage.plot ??= new Plot(statistics.querySelector(".plot"), passage);
+      statistics.scrollIntoView({ block: "nearest" });
     });
   }
 }

@@ -76,6 +76,8 @@ def test_the_example_with_a_chat_interface(example, new_page):
         assert second.context_ids == example.model.generate(prompt, max_tokens=1).context_ids
         viewer.hover(views.last.locator(".tok", has_text="e").first)
         expect(viewer.page.locator("[role=tooltip] [data-row]")).to_have_count(0)  # nothing listens for a branch
+        expect(viewer.dropdown.locator("td").first).to_have_css("border-top-width", "0px")
+        expect(viewer.dropdown.locator("table")).to_have_css("padding-left", "0px")
 
 
 def test_views_on_one_page_keep_to_themselves(new_page, tiny):

@@ -58,6 +58,7 @@ class TokenhueBlocks(gr.Blocks):
         app.uploaded_file_dir = str(self.services.files.folder)
         app.favicon_path = STATIC / "app" / "icon.svg"
         self.theme, self.footer_links, self.pwa = THEME, [], False
+        self.auth_message: str = getattr(self, "auth_message", None) or "<b>Tokenhue</b> shows how sure a model was."
         self.run_history = False  # it would copy every prompt and reply into the browser's storage
         self._set_html_css_theme_variables()  # type: ignore[no-untyped-call]
         self.head = _head() + (self.head or "").removeprefix(_head())

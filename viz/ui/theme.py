@@ -2,6 +2,8 @@
 
 import gradio as gr
 
+from viz.render.assets import STATIC
+
 THEME = gr.themes.Base(
     primary_hue="indigo",
     neutral_hue="zinc",
@@ -62,3 +64,4 @@ THEME = gr.themes.Base(
     table_even_background_fill_dark="*body_background_fill",
     table_odd_background_fill_dark="*background_fill_secondary",
 )
+THEME.custom_css = (STATIC / "app" / "login.css").read_text(encoding="utf-8")
