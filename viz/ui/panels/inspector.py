@@ -35,7 +35,7 @@ class Ban(BaseModel):
 class InspectorPanel:
     def __init__(self, page: Page, settings: SettingsPanel) -> None:
         self._controls = {}
-        self._bias = settings.controls["logit_bias"]
+        self._settings, self._bias = settings, settings.controls["logit_bias"]
         with sidebar("inspector", 500) as self.sidebar:
             with gr.Row(elem_classes="heading"):
                 gr.Markdown("## Inspector")
@@ -78,7 +78,7 @@ class InspectorPanel:
         page.on(pinned, self._inspect, inputs, [*shown, *sliders], view=self._table, only_latest=True)
         changes = [controls.edited(one) for one in inputs]
         page.on(changes, self._explore, inputs, shown, view=self._table, only_latest=True)
-        page.on_action(self._table, self._ban, [*inputs, self._bias], [*shown, *sliders, self._bias])
+        page.on_action(self._table, self._ban, [*inputs, settings.model, self._bias], [*shown, *sliders, self._bias])
         gr.on([own.submit, branch.click], None, own, js=script("branchFromPin"))
 
     def _inspect(self, job: Job, event: Pinned) -> None:
@@ -92,6 +92,8 @@ class InspectorPanel:
 
     def _ban(self, job: Job, event: Ban) -> None:
         """Here, and in Settings for the replies to come."""
+        if not self._settings.is_chosen(job, model := job.model_of(_pinned(job), may_load=True)):
+            raise InputError(f"This is a token of {model.name}. To ban it, first choose that model in Settings.")
         biases = controls.read({"logit_bias": self._bias}, job.inputs)["logit_bias"] | {event.token: BAN}
         job.outputs[self._bias] = controls.shown_value("logit_bias", SETTINGS["logit_bias"].check(biases))
         settings = Settings.checked(controls.read(self._controls, job.inputs))

@@ -11,7 +11,7 @@ from viz.core.settings import SETTINGS, Settings
 from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.ui import limits
-from viz.ui.job import Job
+from viz.ui.job import Job, Showing
 from viz.ui.page import Page, sidebar
 from viz.ui.panels import controls
 from viz.ui.patches import everything
@@ -82,11 +82,17 @@ class SettingsPanel:
     def chosen_model(self, job: Job) -> Model:
         return job.model(job.text(self.model, _MAX_NAME))
 
+    def is_chosen(self, job: Job, model: Model) -> bool:
+        chosen = job.services.models.loaded(job.text(self.model, _MAX_NAME))
+        return chosen is not None and chosen.name == model.name
+
     def options(self, job: Job, model: Model, earlier: Trace | None = None) -> dict[str, Any]:
         """What the form shows, which is only what the model has."""
         shown = {name: one for name, one in self.controls.items() if name in model.supports}
         options = controls.read(shown, job.inputs)
         limits.check_settings(Settings.checked(options))
+        if not self.is_chosen(job, model):  # to another model, the ids are other tokens
+            options.pop("logit_bias", None)
         if job.inputs[self._same_seed] and earlier and "seed" in earlier.sampling:
             options["seed"] = earlier.sampling["seed"]
         return options
@@ -108,8 +114,9 @@ class SettingsPanel:
     def _name_preset(self, job: Job) -> None:
         job.outputs[self._preset] = next((name for name in PRESETS if self._preset_values(name) == job.inputs), None)
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: Job) -> Showing:
         self._show_model(job, None)
+        yield
         remembered = job.text(self.model, _MAX_NAME)
         is_offered = job.ticket.visitor.is_owner or remembered in job.services.models.names
         self._switch_model(job, remembered if is_offered else job.services.models.names[0])
