@@ -37,6 +37,31 @@ def test_the_page_gets_what_python_gets(client, running):
     assert (trace_of(running, reply).ids, reply.text) == (expected.ids, expected.text)
 
 
+def test_a_choice_is_taken_only_at_the_step_that_offered_it(client, running):
+    stepping = client.run("stepping.rewind", {"key": client.say().key, "index": 3})
+    for _ in range(2):
+        step = client.run("stepping.step", {"key": stepping.key, "index": 3, "force": 70})
+    assert trace_of(running, step).ids[3:] == [70]
+
+
+def test_logit_bias_is_for_the_chosen_model_alone(client, running):
+    reply = client.say()
+    event, settings = {"key": reply.key, "index": 0}, {"max_tokens": 3, "logit_bias": "70: 100"}
+    assert trace_of(running, client.run("replying.branch", event, settings=settings)).ids == [70] * 3
+    assert not trace_of(running, client.run("replying.branch", event, settings=settings, model="slow")).sampling.get(
+        "logit_bias"
+    )
+    banning = client.run("inspector.ban", {"token": 70}, state={"pinned_key": reply.key}, model="slow")
+    assert "first choose that model" in banning.error
+
+
+def test_messages_that_were_scored_before_are_coloured_again(client):
+    reply = client.say()
+    for _ in range(2):
+        coloured = client.run("replying.score", state=reply.state | {"colour_own": True})
+        assert 'class="plain"' not in coloured.of("replace")[-1]["html"]
+
+
 def test_a_branch_goes_on_from_exactly_those_ids(client, running):
     first = client.say()
     original = trace_of(running, first)

@@ -8,6 +8,8 @@ import { Questions } from "./why.js";
 
 const PAGE_FIELDS = ["conversation", "leaf", "text_result", "compare_result"];
 const RESULT_VIEWS = { chat: "transcript", text: "text-result", compare: "compare-result" };
+// A double click on one of these counts once. Buttons that step are meant to be pressed fast.
+const STARTS_WORK = ":is(.primary, .link, .gallery-item, #own-text button, [data-action], [data-choice]):not(.stepper *, .stepping:not(.offer) *)";
 
 const views = {}; // by elem_id
 const busy = {}; // how many events are drawing in each
@@ -20,6 +22,7 @@ let sent = "";
 let branchSystem = ""; // the system prompt of the branch on show
 let unsupported = [];
 let isRecalled = false;
+let needsRedraw = false;
 let markReady;
 const ready = new Promise((resolve) => (markReady = resolve));
 
@@ -40,6 +43,12 @@ function showTab(name) {
 
 function listChats() {
   if (panels.has("chats")) views.transcript.trigger("list_chats", {});
+}
+
+/** Under new Display options. That would stop a reply, so it waits for one to end. */
+function redraw() {
+  needsRedraw = busy.transcript > 0;
+  if (!needsRedraw) views.transcript.trigger(toolbar.elements.own.checked ? "score" : "stale", {});
 }
 
 function goTo(conversation) {
@@ -96,7 +105,7 @@ function connect(view) {
       return questions.ask(...question);
     };
     // On a server it costs money, so there it has a switch of its own.
-    view.actions.looksAhead = () => !unsupported.branch && toolbar.elements[unsupported.logits ? "ahead_on_server" : "ahead"].checked;
+    view.actions.looksAhead = () => !unsupported.includes("branch") && toolbar.elements[unsupported.includes("logits") ? "ahead_on_server" : "ahead"].checked;
   }
   if (name === "transcript") transcript = new Transcript(view);
   if (name.endsWith("-result")) view.trigger("stale", {}); // Gradio builds a tab when it is first shown
@@ -106,8 +115,7 @@ function connect(view) {
 function start() {
   toolbar = views.transcript.viewer.toolbar;
   rememberDisplay(toolbar);
-  toolbar.elements.raw.addEventListener("input", () => views.transcript.trigger("stale", {}));
-  toolbar.elements.own.addEventListener("input", ({ target }) => views.transcript.trigger(target.checked ? "score" : "stale", {}));
+  for (const name of ["raw", "own"]) toolbar.elements[name].addEventListener("input", redraw);
   panels.addEventListener("change", () => {
     views.status.trigger("show_panels", {});
     listChats();
@@ -136,6 +144,7 @@ document.addEventListener("view:change", ({ detail }) => {
 addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !event.defaultPrevented && !event.target.ariaExpanded) panels.closeLast();
 });
+addEventListener("click", (event) => event.detail > 1 && event.target.closest(STARTS_WORK) && event.stopPropagation(), true);
 delegate(document, "click", "[data-dismiss]", (button) => button.closest("[data-slot]").replaceChildren());
 delegate(document, "click", "[data-sign-out]", forgetMemory);
 delegate(document, "click", "[data-choice]", ({ dataset }) => pin.act("branch", JSON.parse(dataset.choice)));
@@ -150,7 +159,9 @@ window.tokenhue = {
   },
   end(view) {
     setBusy(view, -1);
-    if (view === "transcript") listChats();
+    if (view !== "transcript") return;
+    if (needsRedraw) redraw();
+    if (!document.activeElement.closest("#title")) listChats(); // it would put back the old title
   },
 
   /** Fields that were filled in for another app, or for other models, start afresh. */

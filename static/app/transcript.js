@@ -84,8 +84,8 @@ export class Transcript {
     const box = make("textarea", { rows: 3, "aria-label": "Edited message" }, textOf(message));
     const send = make("button", { type: "button", class: "link" }, "Send, as a new branch");
     const cancel = make("button", { type: "button", "data-dismiss": "" }, "Cancel");
-    send.addEventListener("click", ({ detail }) => {
-      if (detail < 2) this.view.trigger("edit", { key: message.dataset.message, message: box.value });
+    send.addEventListener("click", () => {
+      this.view.trigger("edit", { key: message.dataset.message, message: box.value });
       this.follow();
     });
     box.addEventListener("keydown", (event) => {

@@ -80,8 +80,11 @@ def test_the_dropdown_works_while_a_reply_streams_and_stop_keeps_it(app):
     app.send(wait=False)
     app.hover(app.tokens.filter(has_text=re.compile(r"\w")).first)
     expect(app.transcript).to_have_attribute("aria-busy", "true")
+    app.display("Colour my own messages too", True)
+    app.tokens.nth(app.tokens.count() + 30).wait_for()
     app.press("Stop")
     expect(app.reply).to_contain_text("stopped early")
+    expect(app.transcript.locator(".user .tok").first).to_be_visible()
     assert app.tokens.count() > 0
 
 
@@ -91,6 +94,8 @@ def test_a_double_click_starts_the_work_once_and_does_not_stop_it(app):
     app.doing(lambda: app.button("Send").dblclick(delay=60))
     expect(app.reply).to_contain_text("60 tokens")
     expect(app.transcript.locator(".turn")).to_have_count(2)
+    app.doing(app.button("Retry").dblclick)
+    expect(app.fork).to_contain_text("2/2")
     app.tab("Text")
     app.pane.get_by_label("Text", exact=True).fill(PROSE * 20)
     app.doing(lambda: app.button("Score").dblclick(delay=60), app.result)

@@ -96,7 +96,9 @@ class Replying:
         yield from writer.write(generation, [turn], after=turn.parent)
 
     def score(self, job: Job) -> Showing:
-        """Those messages on show that could be coloured, and aren't."""
+        """Colour all the messages on show, and score those that need it."""
         if job.state.conversation:
             writer = Writer(job, job.state.conversation, adds=False)
+            writer.show(None, job.state.leaf)
+            yield
             yield from score_turns(writer, self.settings.chosen_model(job), job.state.leaf)

@@ -48,6 +48,9 @@ class Stepping:
             self._first_step(writer, question, event.force, length)
             return
         source, trace = writer.finished_reply(event.turn)
+        if event.force is not None and event.index != len(trace.tokens):  # a second click, or another tab, came first
+            writer.show(source.parent, source.id)
+            return
         if trace.finish == "eos":
             raise InputError("The model ended this reply. Step back to go another way.")
         model = job.model_of(trace, may_load=event.may_load)
