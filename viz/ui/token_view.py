@@ -60,7 +60,8 @@ class TokenView(gr.HTML, metaclass=_PassesAsHTML):
             "apply_default_css": False,
             "toolbar_selector": toolbar if isinstance(toolbar, str) else None,
         }
-        super().__init__(value, **{"head": head()} | options | fixed)
+        options.setdefault("head", head())
+        super().__init__(value, **options | fixed)
 
     @property
     def branch(self) -> Listener:
