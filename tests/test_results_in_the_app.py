@@ -1,6 +1,7 @@
 """Text and Compare results are saved, and their work doesn't depend on the page."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.client import Client
 from tests.tiny import PROSE, ask
 from viz.core.errors import StoreError
 from viz.store.results import ResultStore
+from viz.ui.results import Results
 from viz.ui.visitors import OWNER
 
 LINES = "Each line on its own"
@@ -43,6 +45,14 @@ def test_results_outlast_the_app_and_can_be_deleted(tmp_path, tiny_folder, tiny)
         assert titles(client.run("scoring.delete", state=one.state)) == ["The pier The tide (2 items)"]
         assert "deleted" in client.run("scoring.open_saved", text_saved=one.state["text_result"]).error
     assert b"secret" not in b"".join(path.read_bytes() for path in tmp_path.glob("conversations*"))
+
+
+def test_a_changed_trace_is_saved_in_its_place(client, running):
+    key = client.run("text.score", text_text="The pier\nThe tide", split=LINES).state["text_result"]
+    changed = replace(running.app.trace(OWNER, f"{key}/1/0"), notes=("Changed.",))
+    running.app.replace_trace(OWNER, f"{key}/1/0", changed)
+    running.app.results.flush()
+    assert [trace.notes for trace in Results(running.app.library.results).find(OWNER, key)] == [(), ("Changed.",)]
 
 
 def test_nobody_else_can_open_or_delete_a_result(tmp_path, tiny_folder):
