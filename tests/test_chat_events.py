@@ -225,7 +225,7 @@ def test_a_bad_import(client, text, message):
 def test_a_changed_model_scores_the_kept_tokens_again(tmp_path, tiny_folder):
     with serving(tmp_path, tiny_loader(tiny_folder)) as running, Client(running.url) as client:
         first = client.say()
-        running.app.models.loaded("tiny").revision = "retrained"
+        running.app.models.loaded("tiny")._revision = "retrained"
         branch = client.run("replying.branch", {"key": first.key, "index": 4}, settings={"max_tokens": 1})
         branch = trace_of(running, branch)
     assert [token.origin for token in branch.tokens] == ["forced"] * 4 + ["sampled"]
