@@ -8,8 +8,9 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda |
 run: .venv/installed
 	$(BIN)/python app.py $(ARGS)
 
+# Two workers of one thread each: threads that wait for each other would spin on the cores that the other needs.
 test: lint .venv/chromium
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-servers: .venv/chromium .servers/installed
 	$(BIN)/pytest -m servers $(ARGS)
