@@ -80,6 +80,7 @@ function hear(view, data) {
     panels.makeWay("chats");
     transcript.reveal(data.match);
     if (!chatKey()) document.querySelector("#prompt textarea").focus();
+    else if (data.opened_by_hand && toolbar.elements.own.checked) redraw(); // which scores the messages
   }
   if (data.unsupported) {
     unsupported = data.unsupported;
@@ -171,6 +172,8 @@ window.tokenhue = {
     if (JSON.stringify(memory.models) !== JSON.stringify(models)) Object.assign(memory, { models, fields: {} });
     const conversation = location.hash.slice(1) || null;
     if (conversation !== memory.page.conversation) Object.assign(memory.page, { conversation, leaf: null });
+    const typed = document.querySelector("#prompt textarea").value; // while the page was starting
+    if (typed) memory.fields.prompt = (memory.fields.prompt ?? "") + typed;
     isRecalled = true;
     start();
     return names.map((name, place) => (name in memory.fields ? memory.fields[name] : values[place]));
