@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -233,12 +234,14 @@ def test_a_changed_model_scores_the_kept_tokens_again(tmp_path, tiny_folder):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP])
-def test_an_end_in_mid_reply_loses_no_finished_message(tmp_path, monkeypatch, ending):
+def test_an_end_in_mid_reply_loses_no_finished_message(tmp_path, monkeypatch, request, ending):
     """Nor, when the terminal is closed, the reply. The variables are ones that Gradio would trip over as it starts."""
 
     def never_end(model):
         model.lm_head.weight[END] = 0
 
+    # Under nohup the app would inherit an order to ignore the signal, and obey it. A handler isn't inherited.
+    request.addfinalizer(partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, lambda *_: None)))
     monkeypatch.setenv("GRADIO_DEBUG", "1")
     for name in ("HTTP_PROXY", "http_proxy"):
         monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
