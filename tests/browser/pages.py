@@ -165,6 +165,7 @@ class AppPage(Viewer):
         is_chat = self.transcript.is_visible()
         (self.more("Export") if is_chat else self.button("Export", self.pane)).click()
         panel = self.page.locator("#export")
+        expect(panel).to_be_visible()  # until then it holds the last export's choices
         for choice in choices:
             panel.get_by_label(choice).first.check()
         path = self.download(self.button("Save", panel))

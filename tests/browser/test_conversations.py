@@ -166,7 +166,8 @@ def test_each_tab_exports_the_branch_that_it_shows(visit, running):
 
 def test_a_reply_is_exported_without_its_prompt_unless_asked(app):
     app.bring_in("A secret", "The harbour")
-    assert not json.loads(app.export("This reply", "JSON, which").read_text()).get("context_ids")
+    exported = json.loads(app.export("This reply", "JSON, which").read_text())
+    assert (exported["text"], exported.get("context_ids") or None) == ("The harbour", None)
     assert json.loads(app.export("This reply", "JSON, which", "Put the prompt").read_text())["context_ids"]
 
 
