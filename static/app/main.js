@@ -33,7 +33,8 @@ function setBusy(name, change) {
   busy[name] = (busy[name] ?? 0) + change;
   const element = document.getElementById(name);
   element.ariaBusy = busy[name] > 0;
-  if (name !== "attempts") element.closest("[role=tabpanel]")?.classList.toggle("busy", busy[name] > 0);
+  // Not a class: one of Gradio's rules makes any change of class restyle all that lies inside, every token included.
+  if (name !== "attempts") element.closest("[role=tabpanel]")?.toggleAttribute("data-busy", busy[name] > 0);
 }
 
 function showTab(name) {
