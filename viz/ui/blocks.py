@@ -19,6 +19,7 @@ from viz.ui.theme import THEME
 
 _STYLES = ("shell.css", "panels.css", "chat.css", "tabs.css")
 _SCRIPTS = ("../viewer/dom.js", "memory.js", "panels.js", "pinning.js", "transcript.js", "why.js", "main.js")
+_SESSIONS_KEPT = 32
 
 
 class TokenhueBlocks(gr.Blocks):
@@ -62,6 +63,8 @@ class TokenhueBlocks(gr.Blocks):
         self.run_history = False  # it would copy every prompt and reply into the browser's storage
         self._set_html_css_theme_variables()  # type: ignore[no-untyped-call]
         self.head = _head() + (self.head or "").removeprefix(_head())
+        # Gradio keeps a copy of the config for each of 10,000 sessions. Nothing here needs one beyond its event.
+        app.state_holder.capacity = _SESSIONS_KEPT
         self.max_threads = self._queue.max_thread_count = MAX_EVENTS + 32  # with room to spare for Stop
         # Polling each millisecond, and a pandas summary after each event, would take their time from the model.
         self._queue.sleep_when_free, self._queue.progress_update_sleep_when_free = 0.01, 0.1
