@@ -84,7 +84,7 @@ def _lay_out(page: Page, blocks: gr.Blocks) -> None:
     with gr.Tabs(elem_id="tabs") as tabs:
         for title, build in TABS.items():
             with gr.Tab(title, id=title.lower(), elem_id=title.lower()) as tab:
-                build(page, panels, tab)
+                build(page, panels)
             tab.select(None, js=script("tabShown", title.lower()))
     page.status.action("show_tab")(None, None, tabs, js=script("wantedTab"))
     add_questions(page)

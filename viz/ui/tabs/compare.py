@@ -17,7 +17,7 @@ class CompareTab(ScoringTab):
     name = "compare"
     ranked_by = ("Biggest differences first", "difference")
 
-    def __init__(self, page: Page, panels: Panels, tab: gr.Tab) -> None:
+    def __init__(self, page: Page, panels: Panels) -> None:
         super().__init__(page, panels)
         with gr.Column(elem_classes="scroll"):
             page.why_not("score")

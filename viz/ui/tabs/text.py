@@ -24,7 +24,7 @@ class TextTab(ScoringTab):
     name = "text"
     ranked_by = ("Most surprising first", "surprisal")
 
-    def __init__(self, page: Page, panels: Panels, tab: gr.Tab) -> None:
+    def __init__(self, page: Page, panels: Panels) -> None:
         super().__init__(page, panels)
         with gr.Column(elem_classes="scroll"):
             page.why_not("score")

@@ -30,7 +30,7 @@ _INTRODUCTION = (
 
 
 class VocabularyTab:
-    def __init__(self, page: Page, panels: Panels, tab: gr.Tab) -> None:
+    def __init__(self, page: Page, panels: Panels) -> None:
         self._settings, self._export = panels.settings, panels.export
         with gr.Column(elem_classes="scroll"):
             page.why_not("logits")

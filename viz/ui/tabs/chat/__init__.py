@@ -15,7 +15,7 @@ click an alternative to see where that would have led."""
 
 
 class ChatTab:
-    def __init__(self, page: Page, panels: Panels, tab: gr.Tab) -> None:
+    def __init__(self, page: Page, panels: Panels) -> None:
         with gr.Column(elem_id="chat-scroller", elem_classes="scroll"):
             transcript = view("transcript")
             with gr.Column(elem_id="welcome"):
