@@ -1,10 +1,11 @@
 """Blocks that bring their own gate, theme and queue settings, however they are started.
 
 `launch` and `gr.mount_gradio_app` both take these as arguments, and a caller who forgot one would serve the owner's
-chats to everybody. So all that reaches into Gradio's insides is here, where tests of both ways of starting cover it.
+chats to everybody. So this reaches into Gradio's insides, and tests of both ways of starting cover it.
 """
 
 import os
+from functools import cache
 from typing import Any
 
 import gradio as gr
@@ -73,6 +74,7 @@ class TokenhueBlocks(gr.Blocks):
         self.config = self.get_config_file()
 
 
+@cache
 def _head() -> str:
     styles = concatenated([STATIC / "app" / name for name in _STYLES])
     return token_view.head() + str(
