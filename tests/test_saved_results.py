@@ -6,7 +6,7 @@ import pytest
 import viz
 from viz.core import columns
 from viz.core.errors import StoreError
-from viz.core.trace import Token
+from viz.core.tokens import Token
 from viz.store.database import Database
 from viz.store.library import Library
 

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from viz.core.errors import ModelError as ModelError
     from viz.core.errors import TokenhueError as TokenhueError
     from viz.core.tallies import tally as tally
-    from viz.core.trace import Candidate as Candidate
-    from viz.core.trace import Token as Token
+    from viz.core.tokens import Candidate as Candidate
+    from viz.core.tokens import Token as Token
     from viz.core.trace import Trace as Trace
     from viz.exports import save as save
     from viz.exports import to_dataframe as to_dataframe
@@ -46,7 +46,8 @@ _MODULES = {
     "readers.items": ["Item", "read_items"],
     "exports": ["save", "to_dataframe"],
     "readers.saved": ["read"],
-    "core.trace": ["Candidate", "Token", "Trace"],
+    "core.tokens": ["Candidate", "Token"],
+    "core.trace": ["Trace"],
     "ui.app": ["build_app"],
     "ui.token_view": ["TokenView"],
 }

@@ -10,7 +10,8 @@ from viz.core.errors import InputError
 from viz.core.prompt import Prompt, check_prompt, tools_of
 from viz.core.reply import ALL_REASONING_NOTE, DOUBT_NOTE, FAILURE_NOTE, Generation
 from viz.core.settings import Settings
-from viz.core.trace import Candidate, Sampling, Token, Trace
+from viz.core.tokens import Candidate, Token
+from viz.core.trace import Sampling, Trace
 
 # What stands in place of a token: an id, text, one of the candidates recorded there, or whatever is drawn.
 Force = int | str | Candidate | None

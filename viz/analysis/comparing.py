@@ -9,7 +9,8 @@ from viz.core.comparison import Comparison
 from viz.core.errors import InputError, TokenhueError
 from viz.core.prompt import Prompt, words_in
 from viz.core.reply import Work
-from viz.core.trace import Token, Trace, shared_length
+from viz.core.tokens import Token, shared_length
+from viz.core.trace import Trace
 from viz.readers.items import Item
 
 Sides = tuple[Item, Item]  # one text, with each side's context

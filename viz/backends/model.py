@@ -29,7 +29,8 @@ from viz.core.prompt import (
 from viz.core.reply import Generation, Reply, Stream
 from viz.core.settings import MAX_SEED, SETTINGS, Settings
 from viz.core.step import Step
-from viz.core.trace import Candidate, Probabilities, Trace
+from viz.core.tokens import Candidate
+from viz.core.trace import Probabilities, Trace
 from viz.readers.items import Item
 
 MAX_REPLIES = 8

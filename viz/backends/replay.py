@@ -10,7 +10,8 @@ from viz.backends.windows import window_start
 from viz.core.errors import InputError
 from viz.core.reply import Generation, Reply
 from viz.core.settings import Settings
-from viz.core.trace import Candidate, Token, Trace
+from viz.core.tokens import Candidate, Token
+from viz.core.trace import Trace
 
 Result = TypeVar("Result")
 Task = Generator[None, None, Result]  # work that yields after each short slice, and ends with a result

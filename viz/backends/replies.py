@@ -12,7 +12,7 @@ from typing import NamedTuple
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS, starts_in_reasoning
 from viz.core.prompt import Message
-from viz.core.trace import shared_length
+from viz.core.tokens import shared_length
 
 Encode = Callable[[list[Message], bool], list[int]]  # the flag adds the prompt for a next reply
 _ASKING = ("user", "tool")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
 
-from viz.core.trace import Token
+from viz.core.tokens import Token
 
 _RESYNC_CHARACTERS = 200
 

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.prompt import Prompt, words_in
-from viz.core.trace import FORMAT_VERSION, Candidate, Labels, Trace, check_version
+from viz.core.tokens import Candidate
+from viz.core.trace import FORMAT_VERSION, Labels, Trace, check_version
 
 if TYPE_CHECKING:
     from pandas import DataFrame

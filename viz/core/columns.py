@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from viz.core.trace import Candidate, Token
+from viz.core.tokens import Candidate, Token
 
 Columns = dict[str, Any]
 

@@ -11,7 +11,9 @@ from pydantic import Field, TypeAdapter
 
 from viz.core.alignment import same_places, token_ends
 from viz.core.errors import explaining_invalid
-from viz.core.trace import FORMAT_VERSION, Summary, Token, Trace, check_version, summarise
+from viz.core.summary import Summary, summarise
+from viz.core.tokens import Token
+from viz.core.trace import FORMAT_VERSION, Trace, check_version
 from viz.core.words import sum_if_known
 
 if TYPE_CHECKING:

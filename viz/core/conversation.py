@@ -13,7 +13,8 @@ from viz.core.errors import InputError, explaining_invalid
 from viz.core.packing import PackedTrace
 from viz.core.prompt import Message, Role
 from viz.core.sharing import TraceReader, TraceWriter
-from viz.core.trace import Token, Trace, check_version
+from viz.core.tokens import Token
+from viz.core.trace import Trace, check_version
 
 CONVERSATION_VERSION = 2
 MAX_TURNS = 5000

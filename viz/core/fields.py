@@ -6,7 +6,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from viz.core.trace import Token, Trace
+from viz.core.tokens import Token
+from viz.core.trace import Trace
 from viz.core.words import sum_if_known
 
 _OPENING = re.compile(r"[{\[]")

@@ -9,15 +9,15 @@ import json
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json
 
 from viz.core.columns import from_columns, to_columns
-from viz.core.trace import Token, Trace
+from viz.core.tokens import Token
+from viz.core.trace import Trace, trace_adapter
 
 TOKENS_IN_BLOCK, IDS_IN_BLOCK = 32, 512
 DAMAGE = (zlib.error, ValueError, KeyError, TypeError)  # what decoding damaged bytes may raise
@@ -153,18 +153,13 @@ def _decode_ids(data: bytes) -> tuple[int, ...]:
     return tuple(_decompress(data))
 
 
-@cache
-def _trace_adapter() -> TypeAdapter[Trace]:
-    return TypeAdapter(Trace)
-
-
 def metadata_to_json(trace: Trace) -> Any:
     """Every field but the tokens and the context."""
-    return _trace_adapter().dump_python(trace, exclude={"tokens", "context_ids"})
+    return trace_adapter().dump_python(trace, exclude={"tokens", "context_ids"})
 
 
 def metadata_from_json(data: Any) -> Trace:
-    return _trace_adapter().validate_python(data | {"tokens": ()})
+    return trace_adapter().validate_python(data | {"tokens": ()})
 
 
 def compress(value: object) -> bytes:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, TypeAdapter, model_validator
 
 from viz.core.errors import InputError, explaining_invalid
-from viz.core.trace import Candidate, Token
+from viz.core.tokens import Candidate, Token
 
 Prefix = Sequence[int | str | Token]
 Role = Literal["system", "user", "assistant", "tool"]

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from viz.core.errors import TokenhueError, first_line
 from viz.core.settings import Settings
 from viz.core.step import Step
-from viz.core.trace import Finish, Token, Trace
+from viz.core.tokens import Token
+from viz.core.trace import Finish, Trace
 
 # Work that yields after each short slice, so that the caller can show progress, stop, or let others run.
 Work = Generator[None, None, None]

@@ -10,7 +10,7 @@ from viz.core.errors import ModelError
 from viz.core.history import History
 from viz.core.sampling import Distribution, Logits, Suppressed, likeliest
 from viz.core.settings import Settings
-from viz.core.trace import Candidate, Origin, Token
+from viz.core.tokens import Candidate, Origin, Token
 
 _LOWEST_LOGIT = np.float32(-1e30)  # stands in for minus infinity, which JSON can't hold
 

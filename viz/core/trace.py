@@ -1,23 +1,21 @@
-"""The one record that generating, scoring and importing all yield, with its statistics and JSON form."""
+"""The one record that generating, scoring and importing all yield, and its JSON form."""
 
-import math
-import sys
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, cached_property, reduce
 from itertools import accumulate, pairwise
-from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.findings import Attribution, Finding, with_finding
 from viz.core.model_names import public_name
 from viz.core.parts import Parts, find_parts
-from viz.core.settings import CUTS
+from viz.core.summary import Summary, summarise
+from viz.core.tokens import Logprob, Token, token_to_dict
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,161 +23,11 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 SAVED_RESPONSE = "saved response"  # in place of a server's kind
 
-Origin = Literal["sampled", "forced", "given"]
 Finish = Literal["eos", "length", "stop", "context", "cancelled", "error", "unknown", "scored"]
 Probabilities = Literal["raw", "tempered", "unknown"]  # a server may report them after temperature
-Logprob = Annotated[float, Field(le=0)]
 Labels = dict[str, str | int]
 Rows = tuple[tuple[str, Labels], ...]
 Sampling = dict[str, bool | int | float | list[str] | dict[str, float] | None]
-
-
-def _bytes_from_json(value: object) -> bytes:
-    if not isinstance(value, list) or not all(type(byte) is int for byte in value):
-        raise ValueError("expected a list of byte values")
-    return bytes(value)
-
-
-def _known_cut(name: str) -> str:
-    if name not in CUTS:
-        raise ValueError(f"expected one of {', '.join(CUTS)}")
-    return name
-
-
-Bytes = Annotated[bytes, BeforeValidator(_bytes_from_json)]
-Stage = Annotated[str, AfterValidator(_known_cut)]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Candidate:
-    """A token that could stand at some position. A number that isn't known is None."""
-
-    id: int | None
-    text: str
-    bytes: Bytes
-    logit: float | None = None
-    logprob: Logprob | None = None
-    sampled_probability: Annotated[float, Field(ge=0, le=1)] | None = None
-    cut_by: Stage | None = None
-
-    @property
-    def probability(self) -> float | None:
-        """From the raw logits, before any penalty, temperature or cut."""
-        return None if self.logprob is None else math.exp(self.logprob)
-
-    @property
-    def surprisal(self) -> float | None:
-        """In bits."""
-        return None if self.logprob is None else abs(self.logprob) / math.log(2)
-
-    @property
-    def has_part_of_character(self) -> bool:
-        return self.bytes.decode(errors="ignore").encode() != self.bytes
-
-    def is_same_token(self, other: "Candidate") -> bool:
-        """By id or, where a server gave none, by what it did give."""
-        if self.id is not None and other.id is not None:
-            return self.id == other.id
-        return self.bytes == other.bytes and math.isclose(self.logprob or 0, other.logprob or 0, abs_tol=1e-3)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Token(Candidate):
-    """The token that does stand at a position, with what the model thought of that position."""
-
-    origin: Origin
-    rank: Annotated[int, Field(ge=1)] | None = None
-    entropy: Annotated[float, Field(ge=0, le=100)] | None = None
-    space_logprob: Logprob | None = None  # of any token that starts with white space or ends the text
-    top: tuple[Candidate, ...] = ()
-
-    @property
-    def listed(self) -> tuple[Candidate, ...]:
-        """The top list, followed by this token if it is outside it."""
-        return self.top if any(map(self.is_same_token, self.top)) else (*self.top, self)
-
-    def swapped_for(self, row: Candidate) -> "Token":
-        """The record of this position, had that row of its list been forced."""
-        own = {entry.name: getattr(row, entry.name) for entry in fields(Candidate)}
-        return replace(self, **own, origin="forced", rank=self.top.index(row) + 1 if row in self.top else self.rank)
-
-    @property
-    def entropy_is_lower_bound(self) -> bool:
-        """Without the logits there is only the top list to go by."""
-        return self.entropy is not None and self.logit is None
-
-    @property
-    def step_perplexity(self) -> float | None:
-        """The effective number of choices at this step."""
-        return None if self.entropy is None else math.exp(self.entropy)
-
-
-def pieces_ending_at(tokens: Sequence[Token], index: int) -> Sequence[Token]:
-    """The token at `index`, after the textless ones before it if it completes the character that they began."""
-    first = index
-    while first and not tokens[index].text.isascii() and _is_leading_piece(tokens[first - 1]):
-        first -= 1
-    return tokens[first : index + 1]
-
-
-def _is_leading_piece(token: Token) -> bool:
-    """A control token may have no text either. Some servers give a piece no bytes."""
-    return not token.text and (token.has_part_of_character or not token.bytes)
-
-
-def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    differing = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second)))
-
-
-@dataclass(frozen=True, slots=True)
-class Summary:
-    """Statistics over the tokens that have a probability; `unscored` counts the others."""
-
-    tokens: int
-    unscored: int
-    perplexity: float | None
-    mean_step_perplexity: float | None
-    bits_per_byte: float | None
-    top1_share: float | None
-    entropy_is_lower_bound: bool
-
-    @property
-    def loss(self) -> float | None:
-        """The mean of -ln(probability), as in training."""
-        return None if self.perplexity is None else math.log(self.perplexity)
-
-
-def summarise(tokens: Sequence[Token]) -> Summary:
-    logprobs = [token.logprob for token in tokens if token.logprob is not None]
-    nats = -sum(logprobs)
-    representable = bool(logprobs) and nats / len(logprobs) < math.log(sys.float_info.max)
-    return Summary(
-        tokens=len(tokens),
-        unscored=len(tokens) - len(logprobs),
-        perplexity=math.exp(nats / len(logprobs)) if representable else None,
-        mean_step_perplexity=_mean_of_known(token.step_perplexity for token in tokens),
-        bits_per_byte=_bits_per_byte(tokens) if representable else None,
-        top1_share=_mean_of_known(token.rank == 1 for token in tokens if token.logprob is not None and token.top),
-        entropy_is_lower_bound=any(token.entropy_is_lower_bound for token in tokens),
-    )
-
-
-def _bits_per_byte(tokens: Sequence[Token]) -> float | None:
-    """Over the text that was scored whole: not the end token, nor what a stop string clipped."""
-    nats, size = 0.0, 0
-    ends = [count for count, token in enumerate(tokens, 1) if token.text]
-    for start, end in pairwise([0, *ends]):
-        run, data = tokens[start:end], tokens[end - 1].text.encode()  # textless tokens add to the next text's cost
-        logprobs = [token.logprob for token in run if token.logprob is not None]
-        if len(logprobs) == len(run) and b"".join(token.bytes for token in run).endswith(data):
-            nats, size = nats - sum(logprobs), size + len(data)
-    return nats / math.log(2) / size if size else None
-
-
-def _mean_of_known(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -356,18 +204,18 @@ class Trace:
             "notes": list(public.notes),
             "known_parts": self.known_parts and asdict(self.known_parts),
             "tool_calls": deepcopy(list(self.tool_calls)),
-            "findings": _trace_reader().dump_python(self, mode="json", include={"findings"})["findings"],
+            "findings": trace_adapter().dump_python(self, mode="json", include={"findings"})["findings"],
             "text": self.text,
             **({"reasoning": self.reasoning, "answer": self.answer} if self.parts != Parts() else {}),
             "summary": asdict(self.summary),
-            "tokens": [_token_to_dict(token, *span) for token, span in zip(self.tokens, self.offsets, strict=True)],
+            "tokens": [token_to_dict(token, *span) for token, span in zip(self.tokens, self.offsets, strict=True)],
         }
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> "Trace":
         check_version(data, "trace")
         with explaining_invalid("This trace is damaged"):
-            return _trace_reader().validate_python(data)
+            return trace_adapter().validate_python(data)
 
     @staticmethod
     def from_logits(ids: Any, logits: Any, tokenizer: Any, *, model: str = "logits", alternatives: int = 5) -> "Trace":
@@ -406,29 +254,5 @@ def check_version(data: object, kind: str, newest: int = FORMAT_VERSION) -> None
 
 
 @cache
-def _trace_reader() -> TypeAdapter[Trace]:
+def trace_adapter() -> TypeAdapter[Trace]:
     return TypeAdapter(Trace)
-
-
-def _candidate_to_dict(candidate: Candidate) -> dict[str, Any]:
-    return {
-        "id": candidate.id,
-        "text": candidate.text,
-        "bytes": list(candidate.bytes),
-        "logit": candidate.logit,
-        "logprob": candidate.logprob,
-        "sampled_probability": candidate.sampled_probability,
-        "cut_by": candidate.cut_by,
-    }
-
-
-def _token_to_dict(token: Token, start: int, end: int) -> dict[str, Any]:
-    return _candidate_to_dict(token) | {
-        "start": start,
-        "end": end,
-        "origin": token.origin,
-        "rank": token.rank,
-        "entropy": token.entropy,
-        "space_logprob": token.space_logprob,
-        "top": [_candidate_to_dict(candidate) for candidate in token.top],
-    }

@@ -6,7 +6,9 @@ from typing import TypedDict
 from markupsafe import Markup
 
 from viz.core.parts import REASONING_MARKS, Parts, find_parts
-from viz.core.trace import Token, Trace, summarise
+from viz.core.summary import summarise
+from viz.core.tokens import Token
+from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.render.elements import Edit, Element, Node, edits, to_html
 from viz.render.markdown import Container, Line, State, markdown_lines

@@ -5,7 +5,8 @@ import re
 from functools import lru_cache
 
 from viz.core.settings import CUTS
-from viz.core.trace import Candidate, Finish, Probabilities
+from viz.core.tokens import Candidate
+from viz.core.trace import Finish, Probabilities
 
 UNKNOWN = "?"
 RULED_OUT = -1e6  # a log-probability this low stands for minus infinity

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the command's --help lists the scales, and must not wait for pydantic
-    from viz.core.trace import Token
+    from viz.core.tokens import Token
 
 Colour = tuple[int, int, int]
 DEFAULT_STEEPNESS = 15

@@ -8,7 +8,8 @@ from html import escape as escape_html
 from itertools import accumulate
 from typing import Self, TypedDict
 
-from viz.core.trace import Candidate, Token, Trace, pieces_ending_at
+from viz.core.tokens import Candidate, Token, pieces_ending_at
+from viz.core.trace import Trace
 from viz.render import formats
 from viz.render.elements import Node
 from viz.render.scales import measures_of

@@ -15,7 +15,8 @@ from rich.style import Style
 from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.results import Document, Result, is_judged, labels_of, results_in
-from viz.core.trace import Token, Trace, pieces_ending_at
+from viz.core.tokens import Token, pieces_ending_at
+from viz.core.trace import Trace
 from viz.render import formats
 from viz.render.overview import Overview, of_choice
 from viz.render.rows import Row

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from markupsafe import Markup
 
 from viz.core.conversation import Conversation, Turn
-from viz.core.trace import shared_length
+from viz.core.tokens import shared_length
 from viz.render.assets import macros, render
 from viz.render.body import Revision, revision
 from viz.render.passage import open_passage, passage

@@ -18,7 +18,8 @@ from viz.core.findings import Filling, Fillings
 from viz.core.phrases import ends_word, may_go_on, whole_characters, word_spans
 from viz.core.prompt import Prompt
 from viz.core.reply import Work
-from viz.core.trace import Candidate, Trace
+from viz.core.tokens import Candidate
+from viz.core.trace import Trace
 
 MAX_WORDS, MAX_ROWS = 12, 100
 _NEGLIGIBLE = 1e-3  # a spelling with less than this share of its text's probability isn't followed

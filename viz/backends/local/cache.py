@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
-from viz.core.trace import shared_length
+from viz.core.tokens import shared_length
 
 
 class Cache(ABC):

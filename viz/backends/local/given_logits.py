@@ -12,7 +12,8 @@ from viz.core.errors import InputError, first_line
 from viz.core.reply import Reply
 from viz.core.settings import Settings
 from viz.core.step import Step
-from viz.core.trace import Token, Trace
+from viz.core.tokens import Token
+from viz.core.trace import Trace
 
 
 def trace_from_logits(ids: Any, logits: Any, tokenizer: Any, model: str, alternatives: int) -> Trace:

@@ -29,7 +29,8 @@ from viz.core.prompt import CheckedPrompt, Message, Prefix, Prompt, Tools, check
 from viz.core.reply import Generation, Reply
 from viz.core.settings import Settings
 from viz.core.step import Step
-from viz.core.trace import Candidate, Token, Trace
+from viz.core.tokens import Candidate, Token
+from viz.core.trace import Trace
 
 
 class LocalModel(Model):

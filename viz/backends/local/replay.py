@@ -16,7 +16,8 @@ from viz.core.reply import Generation, Reply, Work
 from viz.core.sampling import Logits, likeliest
 from viz.core.settings import Settings
 from viz.core.step import Step
-from viz.core.trace import Candidate, Token, Trace
+from viz.core.tokens import Candidate, Token
+from viz.core.trace import Trace
 
 _OPTIONS = 512  # after each path
 _PATHS_CACHED = 36  # an older one is read again from the place

@@ -12,7 +12,7 @@ from viz.core.errors import naming_failure
 from viz.core.reply import Reply, Work
 from viz.core.sampling import Logits
 from viz.core.step import Step
-from viz.core.trace import Token, shared_length
+from viz.core.tokens import Token, shared_length
 
 # Texts are sorted within runs of this many: batches of like lengths, and results still come roughly in order.
 _SORTED_TOGETHER = 256

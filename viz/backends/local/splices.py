@@ -15,7 +15,7 @@ from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.probes import QUESTION
 from viz.core.parts import find_parts
 from viz.core.prompt import Message
-from viz.core.trace import shared_length
+from viz.core.tokens import shared_length
 
 _WORD = re.compile(r" ?\S+")
 

@@ -12,7 +12,7 @@ from viz.backends.remote.model import RemoteModel, Request, is_alternative_witho
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS
 from viz.core.prompt import CheckedPrompt, Message, Prefix, check_text
-from viz.core.trace import Token
+from viz.core.tokens import Token
 
 _ANCHOR = "\n"  # put first, so that a tokenizer's added space doesn't land on the text
 _MOST_SPELLED = 64  # tokens, as each takes a request; longer text is shown as one piece

@@ -23,7 +23,8 @@ from viz.core.parts import starts_in_reasoning
 from viz.core.prompt import CheckedPrompt, Message, Prefix, Prompt, check_text
 from viz.core.reply import Generation, Reply, Work
 from viz.core.settings import Settings
-from viz.core.trace import Token, Trace
+from viz.core.tokens import Token
+from viz.core.trace import Trace
 from viz.readers.responses.assembly import Assembly
 from viz.readers.responses.chunk import UNEXPLAINED, Ending
 from viz.readers.responses.shapes import chunks_in

@@ -9,7 +9,7 @@ from viz.backends.remote.model import RemoteModel, Request, typed_token
 from viz.core.errors import InputError
 from viz.core.prompt import CheckedPrompt, Message, Prefix
 from viz.core.settings import OLLAMA, Settings
-from viz.core.trace import Token
+from viz.core.tokens import Token
 
 _NO_CUTS = {"truncate": False, "shift": False}  # left to itself, Ollama silently drops what doesn't fit in the context
 _BY_TEXT = "Ollama was given the start of this reply as text, which it may split into other tokens."

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from viz.backends.windows import Window
 from viz.core.errors import ModelError
-from viz.core.trace import Token
+from viz.core.tokens import Token
 from viz.readers.responses.prompt_scores import ScoreRow, scored_token
 
 _FARTHEST_SKIP = 4  # characters

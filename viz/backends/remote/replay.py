@@ -11,7 +11,8 @@ from viz.core.phrases import ends_word
 from viz.core.prompt import Prompt
 from viz.core.reply import Generation, Reply, Work
 from viz.core.settings import Settings
-from viz.core.trace import Candidate, Token, Trace
+from viz.core.tokens import Candidate, Token
+from viz.core.trace import Trace
 
 _OPTIONS = 20  # the most that servers list
 _END_TOKEN = re.compile(r"<\|\w+\|>|</s>|<end_of_turn>")

@@ -24,7 +24,8 @@ from viz.core.errors import InputError, ModelError, naming_failure
 from viz.core.prompt import Message, Prompt
 from viz.core.reply import Reply, Work
 from viz.core.settings import VLLM, Settings
-from viz.core.trace import Token, Trace
+from viz.core.tokens import Token
+from viz.core.trace import Trace
 from viz.core.words import sum_if_known
 from viz.readers.responses.entries import read_entry
 from viz.readers.responses.shapes import chunks_in

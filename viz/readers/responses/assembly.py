@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 
 from viz.core.parts import ANY_MARK, find_parts
 from viz.core.reply import DOUBT_NOTE, FAILURE_NOTE, Reply
-from viz.core.trace import Token
+from viz.core.tokens import Token
 from viz.readers.responses.calls import CallPiece, joined_calls
 from viz.readers.responses.chunk import Chunk, Ending
 from viz.readers.responses.entries import read_entries, respelled, unknown_token

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field
 
-from viz.core.trace import Candidate, Token
+from viz.core.tokens import Candidate, Token
 from viz.readers.responses.spelling import Spelling, unescaped
 
 Row = TypeVar("Row", bound=Candidate)

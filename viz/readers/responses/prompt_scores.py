@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from viz.core.errors import InputError, explaining_invalid
-from viz.core.trace import Token
+from viz.core.tokens import Token
 from viz.readers.responses.entries import Entry, read_entry
 from viz.readers.responses.native import Tgi
 from viz.readers.responses.shapes import UNKNOWN_SHAPE, shape_of

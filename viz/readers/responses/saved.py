@@ -6,7 +6,8 @@ from typing import Any
 from viz.core.errors import InputError
 from viz.core.reply import Reply
 from viz.core.settings import Settings
-from viz.core.trace import SAVED_RESPONSE, Labels, Token, Trace
+from viz.core.tokens import Token
+from viz.core.trace import SAVED_RESPONSE, Labels, Trace
 from viz.readers.responses.assembly import Assembly
 from viz.readers.responses.chunk import UNEXPLAINED, Chunk, ending_for, error_in, printable
 from viz.readers.responses.prompt_scores import scored_prompts

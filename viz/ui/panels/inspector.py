@@ -12,7 +12,8 @@ from viz.core.errors import InputError
 from viz.core.setting_values import BAN
 from viz.core.settings import SETTINGS, Settings
 from viz.core.step import Step
-from viz.core.trace import Candidate, Token, Trace
+from viz.core.tokens import Candidate, Token
+from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.ui import limits
 from viz.ui.job import Job
