@@ -14,7 +14,7 @@ def reference(trace, folder):
 
 
 def assert_matches_torch(comparison, *folders):
-    a, b = map(reference, (comparison.a, comparison.b), folders)
+    a, b = map(reference, (comparison.a, comparison.b), folders, strict=True)
     count = min(len(a), len(b))
     a, b = a[-count:], b[-count:]
     expected = torch.nn.functional.kl_div(b, a, log_target=True, reduction="none").sum(-1)

@@ -107,7 +107,7 @@ def save(
     write_text(path, export(_document(result), form, by, space_correction=space_correction, with_context=with_context))
 
 
-def to_dataframe(result: Result | Document, by: str | None = None, *, space_correction: bool = False) -> "DataFrame":
+def to_dataframe(result: Result | Document, by: str | None = None, *, space_correction: bool = False) -> DataFrame:
     """A row for each token, word, JSON field or text, after its labels. By default, whichever suits the results."""
     from pandas import DataFrame  # takes half a second
 

@@ -106,9 +106,7 @@ class Client(httpx.Client):
         data = [given.get(one.get("elem_id", ""), one.get("value")) for one in inputs]
         return {"fn_index": dependency["id"], "data": data, "event_data": event, "session_hash": session}
 
-    def events(
-        self, name: str, event: Json | None = None, session: str = "", **fields: Any
-    ) -> Generator[Outcome, None, None]:
+    def events(self, name: str, event: Json | None = None, session: str = "", **fields: Any) -> Generator[Outcome]:
         """Yields the one outcome again as it grows."""
         session, outcome = session or secrets.token_hex(6), Outcome(start=fields.get("state") or {})
         joined = self.post("gradio_api/queue/join", json=self.body(name, session, event, **fields))
@@ -129,7 +127,7 @@ class Client(httpx.Client):
                     outcome.warnings.append(html.unescape(message["log"]))
                 elif message["msg"] == "process_generating":
                     data = message["output"]["data"]
-                    values = list(map(apply_diff, values, data)) if values else data
+                    values = list(map(apply_diff, values, data, strict=True)) if values else data
                     for output, value in zip(names, values, strict=True):
                         outcome.take(output, value, seen)
                 elif message["msg"] == "process_completed":
@@ -148,9 +146,7 @@ class Client(httpx.Client):
         chosen = {"max_tokens": 12, "temperature": 1, "top_p": 1} | (settings or {})
         return self.run("replying.send", prompt=message, state=after and after.state, settings=chosen, **fields)
 
-    def start(
-        self, name: str, event: Json | None = None, **fields: Any
-    ) -> tuple[Outcome, Generator[Outcome, None, None]]:
+    def start(self, name: str, event: Json | None = None, **fields: Any) -> tuple[Outcome, Generator[Outcome]]:
         """Returns once the first tokens have come."""
         events = self.events(name, event, **fields)
         return next(outcome for outcome in events if outcome.of("tokens")), events

@@ -151,7 +151,7 @@ def top_list_divergences(a: Trace, b: Trace) -> tuple[float | None, ...]:
     """A lower bound on each token's KL, where both sides have the same ids; otherwise nothing."""
     if a.ids != b.ids or None in a.ids:
         return ()
-    return tuple(map(_top_list_divergence, a.tokens, b.tokens))
+    return tuple(map(_top_list_divergence, a.tokens, b.tokens, strict=False))
 
 
 def _top_list_divergence(a: Token, b: Token) -> float | None:

@@ -6,21 +6,17 @@ Only one batch is in memory. An item that can't be used comes out as its error, 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Generic, TypeVar
 
 from viz.backends.scoring import Scoring
 from viz.core.errors import InputError
 from viz.core.reply import Work
-
-Task = TypeVar("Task")
-Done = TypeVar("Done")
 
 BATCH_CHARACTERS = 16_000  # about 4,000 tokens: seconds of work, and a few megabytes of records
 _BATCH_ITEMS = 256
 
 
 @dataclass
-class Batch(Generic[Done]):
+class Batch[Done]:
     """Items being worked on together, by their place."""
 
     work: Work
@@ -34,7 +30,7 @@ class Batch(Generic[Done]):
 
 
 @dataclass
-class Method(Generic[Task, Done]):
+class Method[Task, Done]:
     """What to do with items, and how many of them at once."""
 
     start: Callable[[list[Task]], Batch[Done]]
@@ -43,7 +39,7 @@ class Method(Generic[Task, Done]):
     characters: int = BATCH_CHARACTERS
 
 
-class Run(Generic[Task, Done]):
+class Run[Task, Done]:
     """`steps` gives each item's result or error, and None between slices of work."""
 
     def __init__(self, tasks: Iterable[Task | InputError], method: Method[Task, Done]) -> None:
@@ -69,7 +65,7 @@ class Run(Generic[Task, Done]):
         self.steps.close()
         return self.in_hand
 
-    def _steps(self, tasks: Iterable[Task | InputError]) -> Generator[Done | InputError | None, None, None]:
+    def _steps(self, tasks: Iterable[Task | InputError]) -> Generator[Done | InputError | None]:
         for group in self._groups(tasks):
             yield from self._work_through(group)
 

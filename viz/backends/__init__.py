@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def load(
-    name: "str | PathLike[str] | Module | None" = None,
+    name: str | PathLike[str] | Module | None = None,
     *,
     tokenizer: Any = None,
     server: str | None = None,

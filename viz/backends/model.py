@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from viz.backends.parsing import parse_reply
 from viz.backends.replay import Replay
@@ -37,7 +37,6 @@ MAX_REPLIES = 8
 
 # Called with what is going on and, where it is known, the share that is done.
 Progress = Callable[[str, float | None], None]
-Result = TypeVar("Result")
 
 # A local model has all of these, and every setting. Each has the words for a server that hasn't.
 ABILITIES = {
@@ -76,7 +75,7 @@ class Model(ABC):
     def refusal(self, ability: str) -> ModelError:
         return ModelError(self.why_not(ability))
 
-    def for_visitor(self, name: str) -> "Model":
+    def for_visitor(self, name: str) -> Model:
         """A view of this model that reuses only this visitor's prompts: a quick answer would give another's away."""
         return self
 
@@ -258,7 +257,7 @@ class Model(ABC):
         """The bytes and text of each id, for example of a trace's `context_ids`."""
         raise self.refusal("logits")
 
-    def shares_vocabulary(self, other: "Model") -> bool:
+    def shares_vocabulary(self, other: Model) -> bool:
         """Whether the two models' full distributions can be compared."""
         return False
 
@@ -286,7 +285,7 @@ class Model(ABC):
         return f"{type(self).__name__}({self.name!r}, arithmetic={self.arithmetic!r})"
 
 
-def run_to_end(work: Generator[None, None, Result]) -> Result:
+def run_to_end[Result](work: Generator[None, None, Result]) -> Result:
     try:
         while True:
             next(work)

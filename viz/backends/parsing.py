@@ -96,5 +96,5 @@ def _calls(
         return None
     try:
         return start, tuple(map(standard_call, calls if isinstance(calls, list) else [calls]))
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return None

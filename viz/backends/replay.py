@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 from viz.backends.windows import window_start
 from viz.core.errors import InputError
@@ -13,8 +12,7 @@ from viz.core.settings import Settings
 from viz.core.tokens import Candidate, Token
 from viz.core.trace import Trace
 
-Result = TypeVar("Result")
-Task = Generator[None, None, Result]  # work that yields after each short slice, and ends with a result
+type Task[Result] = Generator[None, None, Result]  # yields after each short slice, and ends with a result
 Path = tuple[Candidate, ...]  # tokens that follow the place
 
 

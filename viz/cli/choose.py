@@ -82,7 +82,7 @@ def pairs(
 
 
 def _ask(
-    questions: list["Question | viz.InputError"], model: "Model", exact_join: bool, reach: object, target: "Output"
+    questions: list[Question | viz.InputError], model: Model, exact_join: bool, reach: object, target: Output
 ) -> None:
     from viz.analysis.datasets import choosing
     from viz.cli.streaming import Streaming

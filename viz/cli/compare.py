@@ -140,7 +140,7 @@ def _sides(
     ]
 
 
-def _load(side: _Side, extra_body: str | None, device: str, sides: list[_Side]) -> "viz.Model":
+def _load(side: _Side, extra_body: str | None, device: str, sides: list[_Side]) -> viz.Model:
     if bool(sides[0].server) != bool(sides[1].server):
         extra_body, device = (extra_body, "auto") if side.server else (None, device)
     return options.load_model(
@@ -148,7 +148,7 @@ def _load(side: _Side, extra_body: str | None, device: str, sides: list[_Side]) 
     )
 
 
-def _compare_one(batch: "Batch[viz.Comparison]", target: "Output") -> None:
+def _compare_one(batch: Batch[viz.Comparison], target: Output) -> None:
     try:
         work_through(batch.work, "comparing", lambda: batch.share_done)
     except BaseException:
@@ -158,7 +158,7 @@ def _compare_one(batch: "Batch[viz.Comparison]", target: "Output") -> None:
     target.write(batch.result(0))
 
 
-def _check_bounds(drift: "DriftTally", max_kl: float | None, min_top1: float | None) -> None:
+def _check_bounds(drift: DriftTally, max_kl: float | None, min_top1: float | None) -> None:
     kl, top1 = drift.mean_kl, drift.top1_agreement
     if kl is None or top1 is None:
         raise viz.InputError("No token has a KL, so the bounds can't be checked. Both sides need one vocabulary.")

@@ -22,7 +22,7 @@ class Destination:
     @staticmethod
     def checked(
         form: str | None, path: Path | None, formats: Mapping[str, str], inputs: Iterable[str] = ()
-    ) -> "Destination":
+    ) -> Destination:
         if not path:
             return Destination(form or "terminal", None)
         check_writable(path)

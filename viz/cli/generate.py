@@ -82,7 +82,7 @@ def _prompt(
     return turns
 
 
-def _run(generation: "Generation", target: "Output", verbose: bool) -> None:
+def _run(generation: Generation, target: Output, verbose: bool) -> None:
     """Whatever has come is written out, however the reply ends."""
     from viz.render.terminal import summary_line
 

@@ -67,7 +67,7 @@ SafeColours = Annotated[bool, Option("--safe-colours", help="Use the colour-blin
 
 def load_model(
     name: str | None, server: str | None, extra_body: str | None, device: str, dtype: str, revision: str | None
-) -> "Model":
+) -> Model:
     name, extra = name or (None if server else DEFAULT_MODEL), parse_extra_body(extra_body)
     with progress() as report:
         return viz.load(
@@ -84,7 +84,7 @@ def parse_extra_body(text: str | None) -> dict[str, Any] | None:
     raise viz.InputError("""--extra-body takes a JSON object, such as '{"reasoning_effort": "none"}'.""")
 
 
-def open_input(name: str, encoding: str | None, limit: int | None = None) -> "Source":
+def open_input(name: str, encoding: str | None, limit: int | None = None) -> Source:
     from viz.readers.text import MAX_TEXT_BYTES, Source
 
     limit = limit or MAX_TEXT_BYTES

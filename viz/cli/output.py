@@ -46,7 +46,7 @@ class Output:
         safe_colours: bool = False,
         inputs: Iterable[str] = (),
         group_by: str | None = None,
-    ) -> "Output":
+    ) -> Output:
         destination = Destination.checked(form, path, FORMATS, inputs)
         if by and destination.form == "html":
             raise InputError("--by makes a table. Use it with --format terminal, csv or json.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from viz.analysis.runs import Method, Run
 from viz.backends.model import Model
@@ -23,12 +23,11 @@ from viz.disk import is_replaceable, partial_path
 from viz.readers.items import Item
 from viz.render.tables import Outline
 
-Task = TypeVar("Task", Item, Question)
-Tasks = Callable[[], Iterable[Task | InputError]]  # they are read twice, and never all held
+type Tasks[Task] = Callable[[], Iterable[Task | InputError]]  # they are read twice, and never all held
 
 
 @dataclass
-class Streaming(Generic[Task]):
+class Streaming[Task: (Item, Question)]:
     tasks: Tasks[Task]
     method: Method[Task, Any]
     models: Sequence[Model]

@@ -26,16 +26,16 @@ OwnModel = Annotated[str | None, Option("--model", help="A hub id or a folder.",
 
 @dataclass
 class _Place:
-    trace: "Trace"
+    trace: Trace
     start: int
     end: int
-    model: "Model"
-    destination: "Destination"
+    model: Model
+    destination: Destination
 
-    def write(self, finding: "Finding") -> None:
+    def write(self, finding: Finding) -> None:
         self.destination.write(self.parts(finding))
 
-    def parts(self, finding: "Finding") -> Iterator[str]:
+    def parts(self, finding: Finding) -> Iterator[str]:
         """JSON and HTML are the whole trace, with this finding added."""
         from viz.exports import export
         from viz.render.findings import rows_of, terminal_lines

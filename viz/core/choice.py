@@ -60,7 +60,7 @@ class Question:
                 return found[0]
         return None
 
-    def answered(self, traces: Sequence[Trace]) -> "Choice":
+    def answered(self, traces: Sequence[Trace]) -> Choice:
         return Choice(dict(zip(self.texts, traces, strict=True)), words_in(self.prompt), self.right, self.is_pair)
 
 
@@ -145,7 +145,7 @@ class Choice:
         }
 
     @staticmethod
-    def from_dict(data: Mapping[str, Any]) -> "Choice":
+    def from_dict(data: Mapping[str, Any]) -> Choice:
         check_version(data, "choice")
         with explaining_invalid("This choice is damaged"):
             saved = _Saved.model_validate(data)
@@ -154,7 +154,7 @@ class Choice:
         traces = {name: Trace.from_dict(trace) for name, trace in saved.options.items()}
         return Choice(traces, saved.prompt, saved.answer, saved.is_pair)
 
-    def to_dataframe(self, by: str = "text") -> "DataFrame":
+    def to_dataframe(self, by: str = "text") -> DataFrame:
         from viz.exports import to_dataframe
 
         return to_dataframe([self], by)

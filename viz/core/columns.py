@@ -55,5 +55,5 @@ def _records(kind: type, columns: Columns, decoded: Columns) -> list[Any]:
     for entry in fields(kind):
         default = entry.default if entry.default_factory is MISSING else entry.default_factory()
         values = decoded.get(entry.name, repeat(default))
-        deque(map(getattr(kind, entry.name).__set__, records, values), maxlen=0)
+        deque(map(getattr(kind, entry.name).__set__, records, values, strict=False), maxlen=0)
     return records

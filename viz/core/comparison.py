@@ -202,7 +202,7 @@ class Comparison:
         }
 
     @staticmethod
-    def from_dict(data: Mapping[str, Any]) -> "Comparison":
+    def from_dict(data: Mapping[str, Any]) -> Comparison:
         check_version(data, "comparison")
         with explaining_invalid("This comparison is damaged"):
             divergence = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -215,7 +215,7 @@ class Comparison:
 
         return to_html(self)
 
-    def to_dataframe(self, by: str = "token") -> "DataFrame":
+    def to_dataframe(self, by: str = "token") -> DataFrame:
         from viz.exports import to_dataframe
 
         return to_dataframe(self, by)

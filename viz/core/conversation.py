@@ -25,7 +25,7 @@ def new_id() -> str:
     return secrets.token_hex(8)
 
 
-def _automatic_title(turns: "list[Turn]") -> str:
+def _automatic_title(turns: list[Turn]) -> str:
     openings = (" ".join(turn.content[:200].split())[:60] for turn in turns if turn.role == "user")
     return next(filter(None, openings), "")
 
@@ -33,12 +33,12 @@ def _automatic_title(turns: "list[Turn]") -> str:
 class _DecodedWhenUsed:
     """A turn's `trace`: its `record`, which is still packed if the turn came from the store."""
 
-    def __get__(self, turn: "Turn | None", owner: object = None) -> Trace | None:
+    def __get__(self, turn: Turn | None, owner: object = None) -> Trace | None:
         if turn is None:  # `dataclass` is asking for the default
             return None
         return turn.record.trace if isinstance(turn.record, PackedTrace) else turn.record
 
-    def __set__(self, turn: "Turn", trace: Trace | None) -> None:
+    def __set__(self, turn: Turn, trace: Trace | None) -> None:
         turn.record = trace
 
 
@@ -172,7 +172,7 @@ class Conversation:
         }
 
     @staticmethod
-    def from_dict(data: Mapping[str, Any]) -> "Conversation":
+    def from_dict(data: Mapping[str, Any]) -> Conversation:
         """A copy with new ids and no owner yet."""
         check_version(data, "conversation", CONVERSATION_VERSION)
         with explaining_invalid("This conversation is damaged"):

@@ -94,7 +94,7 @@ class Attribution:
             return f"{opening}. These words do stand in the context, but the model gets to them without any one place."
         return f"{opening}: the sign of an answer from the model's memory."
 
-    def without_context(self) -> "Attribution":
+    def without_context(self) -> Attribution:
         """The figures, without the context's words or the model's paraphrases of them."""
         sources = (
             replace(source, instead=None, text=source.text if source.start >= self.context_length else "")

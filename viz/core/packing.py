@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
@@ -22,8 +22,6 @@ from viz.core.trace import Trace, trace_adapter
 TOKENS_IN_BLOCK, IDS_IN_BLOCK = 32, 512
 DAMAGE = (zlib.error, ValueError, KeyError, TypeError)  # what decoding damaged bytes may raise
 CONTEXT_LOST = "The saved ids of this reply's prompt are damaged, so a branch is made from the prompt's text."
-
-_Item = TypeVar("_Item")
 
 
 class Block(NamedTuple):
@@ -112,7 +110,9 @@ def pack(trace: Trace, similar: PackedTrace | None = None) -> PackedTrace:
     return packed
 
 
-def _shared_blocks(items: Sequence[_Item], known: Sequence[_Item], blocks: Sequence[Block], size: int) -> list[Block]:
+def _shared_blocks[Item](
+    items: Sequence[Item], known: Sequence[Item], blocks: Sequence[Block], size: int
+) -> list[Block]:
     shared = []
     for start, block in zip(range(0, len(known), size), blocks, strict=False):
         if items[start : start + size] != known[start : start + size]:
@@ -121,11 +121,11 @@ def _shared_blocks(items: Sequence[_Item], known: Sequence[_Item], blocks: Seque
     return shared
 
 
-def _complete(
+def _complete[Item](
     blocks: list[Block],
-    items: Sequence[_Item],
+    items: Sequence[Item],
     size: int,
-    encode: Callable[[Sequence[_Item]], tuple[str, bytes, bytes]],
+    encode: Callable[[Sequence[Item]], tuple[str, bytes, bytes]],
 ) -> list[Block]:
     for start in range(len(blocks) * size, len(items), size):
         previous = blocks[-1].id if blocks else None

@@ -13,7 +13,7 @@ from viz.core.tokens import Token
 from viz.core.trace import Finish, Trace
 
 # Work that yields after each short slice, so that the caller can show progress, stop, or let others run.
-Work = Generator[None, None, None]
+Work = Generator[None]
 
 FAILURE_NOTE = "This failed: "
 DOUBT_NOTE = "This may not be whole: "

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import TypeVar
 
 from viz.core.choice import Choice
 from viz.core.comparison import Comparison
@@ -13,8 +12,6 @@ from viz.core.trace import Labels, Trace
 Result = Trace | Comparison | Choice
 # What can be shown or exported. The results are all of one kind, and may be readable only once.
 Document = Iterable[Result] | Comparison | Conversation
-
-_Result = TypeVar("_Result", bound=Result)
 
 
 def traces_of(result: Result) -> list[Trace]:
@@ -45,7 +42,7 @@ def traces_in(document: Document) -> list[Trace]:
     return [trace for result in results_in(document) for trace in traces_of(result)]
 
 
-def peek(results: Iterable[_Result]) -> tuple[_Result | None, Iterator[_Result]]:
+def peek[Kind: Result](results: Iterable[Kind]) -> tuple[Kind | None, Iterator[Kind]]:
     """The first, and all of them."""
     rest = iter(results)
     first = next(rest, None)

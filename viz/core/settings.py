@@ -49,14 +49,14 @@ class Setting:
         """A value from a program, in its standard form."""
         try:
             return self.kind.check(value)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             raise self._refusal(value) from None
 
     def parse(self, text: str) -> Any:
         """The value of what a person typed."""
         try:
             return self.kind.parse(text)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             raise self._refusal(text) from None
 
     def write(self, value: Any) -> str:
@@ -301,7 +301,7 @@ class Settings:
     )
 
     @classmethod
-    def checked(cls, options: Mapping[str, Any]) -> "Settings":
+    def checked(cls, options: Mapping[str, Any]) -> Settings:
         """From a caller's options, or a trace's `sampling`."""
         for name in options:
             if name not in SETTINGS:
@@ -315,7 +315,7 @@ class Settings:
         values = {name: getattr(self, name) for name in SETTINGS}
         return {name: value for name, value in values.items() if value != SETTINGS[name].default}
 
-    def samples_like(self, other: "Settings") -> bool:
+    def samples_like(self, other: Settings) -> bool:
         """Whether both put the same logits through the same stages."""
         shaping = (name for name, setting in SETTINGS.items() if setting.shapes_distribution)
         return all(getattr(self, name) == getattr(other, name) for name in shaping)

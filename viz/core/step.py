@@ -49,11 +49,11 @@ class Step:
         if settings:
             self.sampler = Distribution(self.logits, settings, self._history, spellings.bytes_of, spellings.suppressed)
 
-    def under(self, settings: Settings) -> "Step":
+    def under(self, settings: Settings) -> Step:
         """The same step with other sampler settings."""
         return Step(self.logits, self._spellings, self._history, settings)
 
-    def divergence(self, other: "Step") -> float:
+    def divergence(self, other: Step) -> float:
         """KL(self ‖ other) in nats, over the ids that both have: one model may pad its vocabulary further."""
         size = min(len(self.logits), len(other.logits))
         mine, theirs = (step.logits[:size].astype(np.float64) - step._peak - step._log_total for step in (self, other))

@@ -6,7 +6,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,14 +19,13 @@ from viz.core.trace import Trace
 _WORST = 10
 _CALIBRATION_BINS = 10
 _LEAD_IN = 8  # tokens that are quoted before one of the worst
-_Entry = TypeVar("_Entry", bound=tuple[object, ...])
 
 
 def _ratio(total: float, count: float) -> float | None:
     return total / count if count else None
 
 
-def _worst(entries: Iterable[_Entry]) -> list[_Entry]:
+def _worst[Entry: tuple[object, ...]](entries: Iterable[Entry]) -> list[Entry]:
     return heapq.nlargest(_WORST, entries)
 
 

@@ -55,7 +55,7 @@ class Candidate:
     def has_part_of_character(self) -> bool:
         return self.bytes.decode(errors="ignore").encode() != self.bytes
 
-    def is_same_token(self, other: "Candidate") -> bool:
+    def is_same_token(self, other: Candidate) -> bool:
         """By id or, where a server gave none, by what it did give."""
         if self.id is not None and other.id is not None:
             return self.id == other.id
@@ -77,7 +77,7 @@ class Token(Candidate):
         """The top list, followed by this token if it is outside it."""
         return self.top if any(map(self.is_same_token, self.top)) else (*self.top, self)
 
-    def swapped_for(self, row: Candidate) -> "Token":
+    def swapped_for(self, row: Candidate) -> Token:
         """The record of this position, had that row of its list been forced."""
         own = {entry.name: getattr(row, entry.name) for entry in fields(Candidate)}
         return replace(self, **own, origin="forced", rank=self.top.index(row) + 1 if row in self.top else self.rank)

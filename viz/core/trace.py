@@ -169,21 +169,21 @@ class Trace:
         optional = {"reasoning_content": self.reasoning, "tool_calls": deepcopy(list(self.tool_calls))}
         return message | {name: value for name, value in optional.items() if value}
 
-    def with_findings(self, *findings: Finding) -> "Trace":
+    def with_findings(self, *findings: Finding) -> Trace:
         """With these fillings or attributions, which are then saved with it and shown in its page."""
         return replace(self, findings=reduce(with_finding, findings, self.findings))
 
-    def without_quoted_context(self) -> "Trace":
+    def without_quoted_context(self) -> Trace:
         """Its attributions keep their figures, and lose the words of what came before it."""
         findings = (one.without_context() if isinstance(one, Attribution) else one for one in self.findings)
         return replace(self, findings=tuple(findings))
 
-    def cut_at(self, length: int) -> "Trace":
+    def cut_at(self, length: int) -> Trace:
         """Its first tokens, and what was found about those."""
         findings = tuple(finding for finding in self.findings if finding.end <= length)
         return replace(self, tokens=self.tokens[:length], findings=findings)
 
-    def without_path(self) -> "Trace":
+    def without_path(self) -> Trace:
         """With no more of a model folder's path than its last part."""
         name = public_name(self.model)
         if name == self.model:
@@ -212,13 +212,13 @@ class Trace:
         }
 
     @staticmethod
-    def from_dict(data: Mapping[str, Any]) -> "Trace":
+    def from_dict(data: Mapping[str, Any]) -> Trace:
         check_version(data, "trace")
         with explaining_invalid("This trace is damaged"):
             return trace_adapter().validate_python(data)
 
     @staticmethod
-    def from_logits(ids: Any, logits: Any, tokenizer: Any, *, model: str = "logits", alternatives: int = 5) -> "Trace":
+    def from_logits(ids: Any, logits: Any, tokenizer: Any, *, model: str = "logits", alternatives: int = 5) -> Trace:
         """A scored text from a forward pass of your own, in which `logits[i]` predicts `ids[i + 1]`."""
         from viz.backends.local.given_logits import trace_from_logits
 
@@ -230,7 +230,7 @@ class Trace:
 
         return to_html([self])
 
-    def to_dataframe(self, by: str = "token", *, space_correction: bool = False) -> "DataFrame":
+    def to_dataframe(self, by: str = "token", *, space_correction: bool = False) -> DataFrame:
         """A row for each token, for each word, or for the whole text."""
         from viz.exports import to_dataframe
 

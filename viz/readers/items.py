@@ -40,10 +40,10 @@ class Item(_LabelledText):
         item.notes, item.context, item.rows = notes, context, rows
         return item
 
-    def changed(self, **changes: Any) -> "Item":
+    def changed(self, **changes: Any) -> Item:
         return Item(**self._asdict() | vars(self) | changes)
 
-    def with_plain_labels(self) -> "Item":
+    def with_plain_labels(self) -> Item:
         """Only text and whole numbers come back from JSON as they were."""
         return self.changed(
             labels={str(k): int(v) if isinstance(v, Integral) else str(v) for k, v in self.labels.items()}

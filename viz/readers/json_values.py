@@ -40,6 +40,6 @@ def error_event(data: str) -> dict[str, Any]:
     """What follows `event: error` is an error, whatever its shape, and needn't be JSON."""
     try:
         value = json.loads(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         value = data.strip()
     return value if isinstance(value, dict) and value.get("error") else {"error": value or "no cause was given"}

@@ -57,7 +57,7 @@ class Source:
     @staticmethod
     def from_path(
         path: str | PathLike[str], *, name: str | None = None, limit: int = MAX_TEXT_BYTES, encoding: str | None = None
-    ) -> "Source":
+    ) -> Source:
         name = name or str(path)
         with explaining_os_error(name, "read"), Path(path).open("rb") as file:
             check_size(os.fstat(file.fileno()).st_size, name, limit)

@@ -41,7 +41,7 @@ def plots(report: Report) -> dict[str, str]:
     return pictures
 
 
-def _indicators(figure: "Figure", report: Report) -> None:
+def _indicators(figure: Figure, report: Report) -> None:
     others = {"l2_distance": "L2 distance from the reference"}
     if not report.subject.tied:
         others["cosine_distance"] = "cosine distance from the reference"
@@ -57,7 +57,7 @@ def _indicators(figure: "Figure", report: Report) -> None:
     figure.colorbar(points, ax=panels[-1], label="token id")
 
 
-def _verdicts(figure: "Figure", report: Report) -> None:
+def _verdicts(figure: Figure, report: Report) -> None:
     panel = figure.subplots()
     tested = [token for token in report.candidates if token.max_prob is not None]
     groups = (

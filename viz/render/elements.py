@@ -9,7 +9,7 @@ from typing import TypedDict
 class Element:
     tag: str
     attributes: str  # as HTML, each after a space
-    children: "list[Node]"
+    children: list[Node]
 
 
 Node = Element | str  # a string is the HTML of exactly one element

@@ -21,7 +21,7 @@ RANK_BANDS = (1, 10, 100, 1000)
 
 @dataclass(frozen=True)
 class Measure:
-    of: Callable[["Token"], float | None]
+    of: Callable[[Token], float | None]
     combine: Callable[[list[float]], float]  # over the pieces of one character
 
 
@@ -144,7 +144,7 @@ SCALES = {
 }
 
 
-def measures_of(pieces: Sequence["Token"]) -> dict[str, float]:
+def measures_of(pieces: Sequence[Token]) -> dict[str, float]:
     """Of one token, or of the pieces of one character together. What isn't known is left out."""
     if len(pieces) == 1:
         return {name: value for name, measure in MEASURES.items() if (value := measure.of(pieces[0])) is not None}

@@ -53,7 +53,7 @@ class Outline:
         self.options |= dict.fromkeys(result.options if isinstance(result, Choice) else ())
 
     @staticmethod
-    def of(results: Iterable[Result]) -> "Outline":
+    def of(results: Iterable[Result]) -> Outline:
         outline = Outline()
         for result in results:
             outline.add(result)

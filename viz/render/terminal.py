@@ -205,7 +205,7 @@ def columns(found: Table) -> Iterator[str]:
         max(cell_len(formats.cell(value)) for value in column) for column in zip(found.columns, *opening, strict=True)
     ]
     for row in chain[Sequence[object]]([found.columns], opening, rows):
-        yield "  ".join(map(_padded, map(formats.cell, row), widths, is_text)).rstrip() + "\n"
+        yield "  ".join(map(_padded, map(formats.cell, row), widths, is_text, strict=True)).rstrip() + "\n"
 
 
 def _padded(cell: str, width: int, is_text: bool) -> str:

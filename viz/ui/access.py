@@ -41,7 +41,7 @@ _COOKIE_SECONDS = 400 * 24 * 3600  # the longest that browsers allow
 @dataclass
 class Gate:
     app: ASGIApp
-    blocks: "TokenhueBlocks"
+    blocks: TokenhueBlocks
     _requests: Counter[str] = field(default_factory=Counter)  # by account, in this period
     _period_end: float = 0
 
@@ -136,7 +136,7 @@ class Gate:
             body = await request.json()
             body["session_hash"] = await self._own_session(request, str(body["session_hash"]))
             function = self.blocks.fns[body["fn_index"]]
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise HTTPException(400, "This request makes no sense. Reload the page.") from None
         visitor = request.state.visitor
         if not (function.api_name or "").startswith(STOP):

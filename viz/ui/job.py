@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import gradio as gr
 from gradio.blocks import Block
@@ -25,7 +25,6 @@ from viz.ui.services import Services
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 Showing = Iterator[None]  # a handler that yields whenever there is something new to show
 # Each update costs the browser a frame, and on a small machine that time is taken from the model.
 UPDATE_SECONDS = 0.09
@@ -118,7 +117,7 @@ class Job:
     def model_of(self, trace: Trace, *, may_load: bool) -> Model:
         return self.model(self.services.models.name_for(trace), may_load=may_load)
 
-    def run(
+    def run[Result](
         self, work: Generator[None, None, Result], update: Callable[[], None] = lambda: None
     ) -> Generator[None, None, Result]:
         """Do a model's work, calling `update` and yielding now and then."""
@@ -137,7 +136,7 @@ class Job:
             work.close()
         raise Stopped
 
-    def complete(self, work: Generator[None, None, Result]) -> Result:
+    def complete[Result](self, work: Generator[None, None, Result]) -> Result:
         return run_to_end(self.run(work))
 
     def finish(self, generation: Generation, update: Callable[[], None]) -> Showing:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import gradio as gr
 from gradio.blocks import Block
@@ -19,8 +19,6 @@ from viz.ui.services import Services
 from viz.ui.token_view import Listener, TokenView
 
 Handler = Callable[..., Showing | None]
-Remembered = TypeVar("Remembered", bound=Component)
-Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 def script(function: str, *arguments: object) -> str:
@@ -49,7 +47,7 @@ class Page:
         self.excuses: list[tuple[str, gr.Markdown]] = []
         self.needing: list[tuple[Sequence[str], Block]] = []
 
-    def remember(self, component: Remembered) -> Remembered:
+    def remember[Remembered: Component](self, component: Remembered) -> Remembered:
         """Its value outlasts a reload of the tab."""
         self.remembered.append(component)
         return component
@@ -151,7 +149,7 @@ class Page:
         trigger(stop, api_name=f"{STOP}.{view.elem_id}", api_visibility="private", concurrency_limit=None)
 
 
-def _parsed(kind: type[Parsed], data: Any) -> Parsed:
+def _parsed[Parsed: BaseModel](kind: type[Parsed], data: Any) -> Parsed:
     """These come from the page's script, not from the visitor's hand, so no detail would help."""
     try:
         return kind.model_validate_json(data) if isinstance(data, str) else kind.model_validate(data or {})

@@ -3,12 +3,9 @@
 import threading
 from collections import Counter
 from collections.abc import Hashable
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 
-class Recent(Generic[Value]):
+class Recent[Value]:
     """Keeps the total weight within `capacity`, except that the newest value always stays."""
 
     def __init__(self, capacity: int) -> None:

@@ -22,18 +22,18 @@ class Visitor:
         return self.name == OWNER
 
     @staticmethod
-    def owner() -> "Visitor":
+    def owner() -> Visitor:
         return Visitor(OWNER, OWNER)
 
     @staticmethod
-    def signed_in(login: str) -> "Visitor":
+    def signed_in(login: str) -> Visitor:
         return Visitor(f"login:{login}", f"login:{login}", login=login)
 
     @staticmethod
-    def browser(cookie: str, address: str) -> "Visitor":
+    def browser(cookie: str, address: str) -> Visitor:
         return Visitor(f"browser:{digest(cookie)}", f"browser:{digest(cookie)}", address)
 
     @staticmethod
-    def without_cookie(session: str, address: str) -> "Visitor":
+    def without_cookie(session: str, address: str) -> Visitor:
         """Lasts as long as its Gradio session. All of them at one address share one visitor's limits."""
         return Visitor(f"session:{digest(address, session)}", f"address:{address}", address)

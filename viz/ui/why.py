@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from pydantic import Field
 
@@ -23,7 +22,6 @@ from viz.ui.job import Job, ModelNeeded, Showing, Stopped
 from viz.ui.page import Page, view
 from viz.ui.results import KEY_PREFIX
 
-Kind = TypeVar("Kind", Fillings, Attribution)
 _SAVING = threading.Lock()
 _PARTIAL_SECONDS = 1  # between pictures while sentences are still being screened, as each holds the whole context
 
@@ -63,7 +61,7 @@ class _Answer:
     question: Question
     finding: Finding | None = None  # what there is to keep
 
-    def give(self, work: Callable[["_Answer", Trace], Showing]) -> Showing:
+    def give(self, work: Callable[[_Answer, Trace], Showing]) -> Showing:
         """However the work ends, the page hears of it, and what was found is saved."""
         ending: dict[str, object] = {}
         trace = None
@@ -163,5 +161,5 @@ class _Answer:
             pass
 
 
-def _saved(trace: Trace, kind: type[Kind], start: int, end: int) -> Kind | None:
+def _saved[Kind: (Fillings, Attribution)](trace: Trace, kind: type[Kind], start: int, end: int) -> Kind | None:
     return next((one for one in trace.findings if isinstance(one, kind) and (one.start, one.end) == (start, end)), None)

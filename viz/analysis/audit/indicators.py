@@ -45,7 +45,7 @@ def choose_reference(
     return "the tokens that the model never expects", probe()
 
 
-def least_expected(model: "LocalModel") -> list[int]:
+def least_expected(model: LocalModel) -> list[int]:
     """The tokens whose highest log-probability, along a random text, is lowest."""
     count = min(_PROBE_TOKENS, model.context_length or _PROBE_TOKENS)
     ids = np.random.default_rng(0).choice(list(model.vocabulary.entries), count).tolist()

@@ -191,7 +191,7 @@ class Report:
             "tokens": tokens,
         }
 
-    def to_dataframe(self) -> "DataFrame":
+    def to_dataframe(self) -> DataFrame:
         from pandas import DataFrame  # takes half a second
 
         return DataFrame(self.to_dict()["tokens"])

@@ -22,7 +22,7 @@ class SavedVerdicts(BaseModel):
     flagged: set[int] = set()
 
     @staticmethod
-    def load(revision: str) -> "SavedVerdicts":
+    def load(revision: str) -> SavedVerdicts:
         """A missing or damaged file only means that the work is done again."""
         path = _path(revision)
         try:
@@ -30,7 +30,7 @@ class SavedVerdicts(BaseModel):
             if data["version"] > RESULTS_VERSION:
                 raise StoreError(f"{path} was written by a newer Tokenhue, so this one leaves it alone. Upgrade.")
             return SavedVerdicts.model_validate(data)
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return SavedVerdicts(revision=revision)
 
     def save(self) -> None:
@@ -54,7 +54,7 @@ def remarks_for(revision: str | None) -> Mapping[int, str]:
     try:
         path = _path(revision)
         return _remarks(revision, path, path.stat().st_mtime_ns)
-    except (OSError, StoreError):
+    except OSError, StoreError:
         return {}
 
 

@@ -54,7 +54,7 @@ def start_audit(
     revision: str | None,
     device: str,
     dtype: str,
-) -> "Audit":
+) -> Audit:
     if isinstance(model, Model):
         return Audit.of(model, top, reference_ids, progress)
     with explaining_failure(fspath(model)):
@@ -67,7 +67,7 @@ class Audit:
     """`report` has every class and indicator from the start; `verify` adds the verdicts."""
 
     @staticmethod
-    def of(model: Model, top: int | None, reference_ids: Sequence[int] | None, progress: Progress | None) -> "Audit":
+    def of(model: Model, top: int | None, reference_ids: Sequence[int] | None, progress: Progress | None) -> Audit:
         if not isinstance(model, LocalModel):
             raise ModelError(NEEDS_WEIGHTS)
         return Audit(model.source, lambda: model, top, reference_ids, progress)

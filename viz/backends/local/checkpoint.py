@@ -35,7 +35,7 @@ class Checkpoint(Source):
     commit: str | None  # None for a folder of the user's
 
     @staticmethod
-    def find(name: str, revision: str | None = None) -> "Checkpoint":
+    def find(name: str, revision: str | None = None) -> Checkpoint:
         if name and (folder := Path(name).expanduser()).is_dir():
             if revision:
                 raise ModelError(f"{name} is a folder, which has no revisions. Leave --revision out.")
@@ -44,7 +44,7 @@ class Checkpoint(Source):
         return Checkpoint(name, folder, folder.name)
 
     @cached_property
-    def base(self) -> "Checkpoint":
+    def base(self) -> Checkpoint:
         path = self.folder / "adapter_config.json"
         if not path.exists() or (self.folder / "config.json").exists():
             return self

@@ -43,7 +43,7 @@ class Forward(ABC):
         """The rows, in groups that can each go in one call."""
         return [list(rows)]
 
-    def draft_forward(self) -> "Forward | None":
+    def draft_forward(self) -> Forward | None:
         """A quicker, inexact pass on the same caches, if one is worth using. Asked at each step that could use it."""
         return None
 

@@ -62,7 +62,7 @@ class FusedForward(Forward):
         self._lone_steps = 0
         self._int8: FusedForward | None = None
 
-    def draft_forward(self) -> "FusedForward | None":
+    def draft_forward(self) -> FusedForward | None:
         self._lone_steps += 1
         if self._lone_steps == _STEPS_BEFORE_INT8:
             size = self._program.quantisable_bytes

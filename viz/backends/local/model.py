@@ -64,7 +64,7 @@ class LocalModel(Model):
     def device(self) -> str:  # type: ignore[override]
         return str(self.placement.device)
 
-    def for_visitor(self, name: str) -> "LocalModel":
+    def for_visitor(self, name: str) -> LocalModel:
         view = copy.copy(self)
         view.network = self.network.for_visitor(name)
         view.decoder = replace(self.decoder, network=view.network)

@@ -35,7 +35,7 @@ class Network:
         self._visitor: str | None = None
         self._mapped_files = {path: path.stat() for path in mapped_files}
 
-    def for_visitor(self, name: str) -> "Network":
+    def for_visitor(self, name: str) -> Network:
         view = copy.copy(self)
         view._visitor = name
         return view

@@ -94,7 +94,7 @@ class LocalReplay(ScoringReplay):
         logprobs = Step(logits, self._vocabulary).logprobs
         ending = np.exp(logprobs) @ _word_endings(self._vocabulary, len(logits))
         ids = likeliest(logprobs, _OPTIONS)
-        return Fork(map(self._option, ids.tolist(), logprobs[ids].tolist()), float(ending))
+        return Fork(map(self._option, ids.tolist(), logprobs[ids].tolist(), strict=True), float(ending))
 
     def _option(self, token_id: int, logprob: float) -> Candidate:
         data = b"" if token_id in self._end_ids else self._vocabulary.bytes_of(token_id)

@@ -23,7 +23,7 @@ _REPLY_PAUSE = 0.5  # seconds without a step, after which replies no longer coun
 class _Task:
     """A row, and how far it has got."""
 
-    request: "_Request"
+    request: _Request
     row: Row
     done: int = 0
     logits: list[Logits] = field(default_factory=list)

@@ -24,7 +24,7 @@ class Source(ABC):
     name: str
 
     @property
-    def base(self) -> "Source":
+    def base(self) -> Source:
         """The model that a LoRA adapter changes; for any other source, itself."""
         return self
 

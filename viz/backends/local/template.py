@@ -63,7 +63,7 @@ def _probe(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generatio
         return render(vocabulary, messages)
     try:
         return _apply(vocabulary, messages, add_generation_prompt)
-    except (TemplateError, TypeError):
+    except TemplateError, TypeError:
         return ""
 
 

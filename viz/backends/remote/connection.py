@@ -136,7 +136,7 @@ def _message(refusal: httpx.Response) -> str:
     """The server's own words. Of a web page, they are its title."""
     try:
         return error_in(refusal.json()) or refusal.text
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if not refusal.text.lstrip().startswith("<"):
             return refusal.text
         title = re.search(r"<title>([^<]*)", refusal.text, re.IGNORECASE)
@@ -174,7 +174,7 @@ async def _lines(answer: httpx.Response) -> AsyncIterator[bytes]:
 def _json(data: bytes) -> Any:
     try:
         return json.loads(data.decode(errors="replace"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise RefusedError(
             "The server's answer isn't JSON. Check that --server is the address of its API.", 200
         ) from None
@@ -195,7 +195,7 @@ def _wait_before_retry(refusal: httpx.Response, attempt: int) -> float | None:
 def _checked_extra_body(extra_body: Mapping[str, Any]) -> Body:
     try:
         copy: Body = json.loads(json.dumps({**extra_body}, allow_nan=False, ensure_ascii=False).encode())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError('The extra body must be a JSON object, such as {"reasoning_effort": "none"}.') from None
     return copy
 

@@ -23,7 +23,7 @@ class Dialect:
             fitted[_LONG_NAME] = fitted.pop("max_tokens")
         return fitted
 
-    def corrected(self, refusal: RefusedError, optional: Collection[str]) -> "Dialect":
+    def corrected(self, refusal: RefusedError, optional: Collection[str]) -> Dialect:
         named = set(re.findall(r"\w+", refusal.said)) if refusal.status in (400, 422) else set()
         if _LONG_NAME in named:  # either it is asked for, or it is what isn't known
             return replace(self, wants_max_completion_tokens=not self.wants_max_completion_tokens)

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -29,7 +29,6 @@ from viz.readers.responses.assembly import Assembly
 from viz.readers.responses.chunk import UNEXPLAINED, Ending
 from viz.readers.responses.shapes import chunks_in
 
-Shape = TypeVar("Shape")
 _CONTROL_TOKEN = re.compile(r"<\|\w+\|>|</s>|\[/?INST\]|<(start|end)_of_turn>")
 
 
@@ -98,7 +97,7 @@ class RemoteModel(Model):
     async def _stream(self, request: Request, settings: Settings, deliver: Deliver) -> None:
         await self._connection.stream(request.route, self._body(request, settings), deliver)
 
-    async def _ask(self, route: str, body: Body, shape: type[Shape]) -> Shape:
+    async def _ask[Shape](self, route: str, body: Body, shape: type[Shape]) -> Shape:
         answer = await self._connection.ask(route, {"model": self.name} | body)
         with explaining_invalid(f"The server's answer at /{route} isn't what {self.server} gives"):
             return TypeAdapter(shape).validate_python(answer)

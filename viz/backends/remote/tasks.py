@@ -6,9 +6,8 @@ from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent.futures import Future, wait
 from functools import cache, partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
 Deliver = Callable[[Any], None]
 _TURN_SECONDS = 0.05  # how long a turn of work waits for the server, and so how long Stop takes
 
@@ -20,7 +19,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def waiting_for(requests: Coroutine[Any, Any, Result]) -> Generator[None, None, Result]:
+def waiting_for[Result](requests: Coroutine[Any, Any, Result]) -> Generator[None, None, Result]:
     """Work that ends with their result. Closing it cancels them."""
     task = asyncio.run_coroutine_threadsafe(requests, _loop())
     try:
@@ -45,7 +44,7 @@ class Exchange:
     def _deliver(self, place: int, value: Any) -> None:
         self._arrived.put((place, value))
 
-    def arrivals(self) -> Generator[tuple[int, Any], None, None]:
+    def arrivals(self) -> Generator[tuple[int, Any]]:
         """All that has come, after a short wait if nothing has."""
         try:
             yield self._arrived.get(timeout=_TURN_SECONDS)

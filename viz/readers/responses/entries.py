@@ -3,14 +3,12 @@
 import math
 import re
 from dataclasses import replace
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from viz.core.tokens import Candidate, Token
 from viz.readers.responses.spelling import Spelling, unescaped
-
-Row = TypeVar("Row", bound=Candidate)
 
 _SENTINEL = -9999  # OpenAI's and vLLM's "too small to say"; others use the lowest float
 _ROUNDING = 1e-3
@@ -24,7 +22,7 @@ class Entry(BaseModel):
     token: str | None = None
     bytes: list[Annotated[int, Field(ge=0, le=255)]] | None = None
     logprob: float | None = None
-    top_logprobs: list["Entry"] | None = None
+    top_logprobs: list[Entry] | None = None
     is_bare: bool = False  # it was never meant to have a top list
 
 
@@ -59,7 +57,7 @@ def read_entries(entries: list[Entry], alternatives: int | None) -> list[Token]:
 
 
 def respelled(token: Token, spelling: Spelling) -> Token:
-    def one(row: Row) -> Row:
+    def one[Row: Candidate](row: Row) -> Row:
         data = spelling(row.bytes)
         return replace(row, bytes=data, text=_whole_text(data))
 

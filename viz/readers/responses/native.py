@@ -117,7 +117,7 @@ class _TgiToken(BaseModel):
     text: str | None = None
     logprob: float | None = None
 
-    def entry(self, top: list["_TgiToken"] | None = None) -> Entry:
+    def entry(self, top: list[_TgiToken] | None = None) -> Entry:
         rows = [row.entry() for row in top or ()]
         return Entry(id=self.id, token=self.text, logprob=self.logprob, top_logprobs=rows)
 

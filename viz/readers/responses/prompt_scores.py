@@ -24,7 +24,7 @@ class _Scored(BaseModel):
 
     prompt_logprobs: list[dict[int, ScoreRow] | None] | None = None
     prompt_token_ids: list[int] | None = None
-    choices: list["_Scored"] | None = None
+    choices: list[_Scored] | None = None
 
 
 def scored_token(token_id: int, rows: dict[int, ScoreRow], alternatives: int | None) -> Token:

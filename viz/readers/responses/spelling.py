@@ -28,7 +28,7 @@ def _byte_level(data: bytes) -> bytes:
     """As in GPT-2's vocabulary, where a space is Ġ."""
     try:
         return bytes(_BYTE_OF_CHARACTER[character] for character in data.decode())
-    except (KeyError, UnicodeDecodeError):  # an added token
+    except KeyError, UnicodeDecodeError:  # an added token
         return data
 
 

@@ -114,7 +114,7 @@ class VocabularyTab:
             job.draw(everything(""))
             job.outputs[self._listings] = gr.update(visible=False)
 
-    def _start(self, job: Job, top: int | None, reference_ids: list[int] | None) -> "Audit":
+    def _start(self, job: Job, top: int | None, reference_ids: list[int] | None) -> Audit:
         model = self._local_model(job)
         from viz.analysis.audit.running import Audit
 

@@ -33,10 +33,10 @@ class Matrix:
     is_kept: bool = False
 
     @staticmethod
-    def whole(name: str, width: int, *, is_kept: bool = False) -> "Matrix":
+    def whole(name: str, width: int, *, is_kept: bool = False) -> Matrix:
         return Matrix(name, width, width, is_kept=is_kept)
 
-    def columns_from(self, column: int) -> "Matrix":
+    def columns_from(self, column: int) -> Matrix:
         return replace(self, column=column, width=self.width - column)
 
 
@@ -146,7 +146,7 @@ class Program:
         sizes = {tensor.data_ptr(): tensor.nbytes for tensor in self._tensors}
         return sum(sizes[step["weight"]] for step in self._steps if step["kind"] == records.LINEAR)
 
-    def quantised(self) -> "Program":
+    def quantised(self) -> Program:
         """A close copy whose weights are int8, with a scale for each output. Transposed weights stay as they are."""
         twin, matrices = copy.copy(self), list(self._matrices)
         twin._operations, twin._tensors = self._operations.copy(), list(self._tensors)
