@@ -32,9 +32,9 @@ TYPOS = (
 )
 
 
-def _endless(name: str) -> LocalModel:
+def endless(name: str, device: str = "cpu") -> LocalModel:
     """A model that ignores its end token, so that every reply has the same length."""
-    model = viz.load(name, device="cpu")
+    model = viz.load(name, device=device)
     assert isinstance(model, LocalModel)
     model.decoder.end_ids = frozenset()
     return model
@@ -45,21 +45,21 @@ def _cold(model: LocalModel, work: Callable[[], object]) -> float:
     return timed(work)
 
 
-def _rate(model: LocalModel, prompt: Any, *, drafts: bool = True, **sampling: Any) -> float:
+def reply_rate(model: LocalModel, prompt: Any, *, drafts: bool = True, **sampling: Any) -> float:
     model.decoder.use_drafts = drafts
     sampling = {"max_tokens": LENGTH, **SAMPLING, **sampling}
     return int(sampling["max_tokens"]) / _cold(model, lambda: model.generate(prompt, **sampling))
 
 
-def _plain_rate(plain: Any, ids: Sequence[int], count: int = LENGTH, *, greedy: bool = False) -> float:
+def plain_rate(plain: Any, ids: Sequence[int], count: int = LENGTH, *, greedy: bool = False) -> float:
     return count / timed(lambda: baselines.generate(plain, ids, count, greedy=greedy))
 
 
 def _rate_rows(
     work: str, model: LocalModel, rival: Callable[[], float], goal: str, length: int = LENGTH
 ) -> Iterator[Row]:
-    _rate(model, STORY, max_tokens=LENGTH)  # by the end of this, a large model has its int8 drafter
-    measures = (partial(_rate, model, STORY, drafts=drafts, max_tokens=length) for drafts in (False, True))
+    reply_rate(model, STORY, max_tokens=LENGTH)  # by the end of this, a large model has its int8 drafter
+    measures = (partial(reply_rate, model, STORY, drafts=drafts, max_tokens=length) for drafts in (False, True))
     draftless, ours, theirs = interleaved(*measures, rival, rounds=3)
     yield Row(f"{work}, {short(model.name)}, drafts off", draftless, theirs, "tok/s", goal, higher_is_better=True)
     yield Row("the same with drafts, as by default", ours, theirs, "tok/s", "", higher_is_better=True)
@@ -67,17 +67,17 @@ def _rate_rows(
 
 def decode() -> Iterator[Row]:
     for name in chosen(SMALL, DEFAULT, GPT2, PYTHIA):
-        model, goal = _endless(name), "2x; 4x" if name in (GPT2, PYTHIA) else ""
+        model, goal = endless(name), "2x; 4x" if name in (GPT2, PYTHIA) else ""
         ids = model.generate(STORY, max_tokens=1).context_ids
-        yield from _rate_rows("against `generate()`", model, partial(_plain_rate, baselines.load(name), ids), goal)
+        yield from _rate_rows("against `generate()`", model, partial(plain_rate, baselines.load(name), ids), goal)
 
 
 def limit() -> Iterator[Row]:
     """No exact step can be quicker than reading each weight once."""
-    model = _endless(DEFAULT)
+    model = endless(DEFAULT)
     weights = torch.ones(sum(path.stat().st_size for path in Checkpoint.find(model.name).weight_files()) // 4)
     ours, reads = interleaved(
-        partial(_rate, model, STORY), lambda: 10 / timed(lambda: [weights.sum() for _ in range(10)]), rounds=5
+        partial(reply_rate, model, STORY), lambda: 10 / timed(lambda: [weights.sum() for _ in range(10)]), rounds=5
     )
     yield Row(f"decode against only reading the weights, {short(DEFAULT)}", ours, reads, "tok/s", "", True)
 
@@ -85,8 +85,10 @@ def limit() -> Iterator[Row]:
 def fused() -> Iterator[Row]:
     for name in chosen(SMALL, DEFAULT):
         with mock.patch.object(checking, "find_layout", return_value=None):
-            general = _endless(name)
-        ours, theirs = interleaved(partial(_rate, _endless(name), STORY), partial(_rate, general, STORY), rounds=5)
+            general = endless(name)
+        ours, theirs = interleaved(
+            partial(reply_rate, endless(name), STORY), partial(reply_rate, general, STORY), rounds=5
+        )
         yield Row(f"fused path against the general one, {short(name)}", ours, theirs, "tok/s", "", True)
 
 
@@ -95,8 +97,8 @@ def drafts() -> Iterator[Row]:
     assert isinstance(model, LocalModel)
     reply = model.generate([{"role": "user", "content": TYPOS}], temperature=0)
     ours, theirs = interleaved(
-        partial(_rate, model, reply.context_ids, temperature=0, max_tokens=len(reply.tokens)),
-        partial(_plain_rate, baselines.load(DEFAULT), reply.context_ids, len(reply.tokens), greedy=True),
+        partial(reply_rate, model, reply.context_ids, temperature=0, max_tokens=len(reply.tokens)),
+        partial(plain_rate, baselines.load(DEFAULT), reply.context_ids, len(reply.tokens), greedy=True),
     )
     yield Row(f"fix the typos, {short(DEFAULT)}", ours, theirs, "tok/s", "aim 10x", higher_is_better=True)
 
@@ -107,7 +109,7 @@ def llama_cpp() -> Iterator[Row]:
         return
     for name in chosen(SMALL, DEFAULT, LARGE):
         goal = "1.25x; 2x" if name == SMALL else "1.1x; 2x"
-        yield from _against_llama_cpp(_endless(name), goal, LENGTH // 2 if name == LARGE else LENGTH)
+        yield from _against_llama_cpp(endless(name), goal, LENGTH // 2 if name == LARGE else LENGTH)
 
 
 def _against_llama_cpp(model: LocalModel, goal: str, length: int) -> Iterator[Row]:
@@ -130,11 +132,11 @@ def _against_llama_cpp(model: LocalModel, goal: str, length: int) -> Iterator[Ro
 
 
 def _long_question(model: LocalModel, tokens: int) -> list[dict[str, Any]]:
-    return [{"role": "user", "content": f"Explain this:\n{_passage(model, tokens)}"}]
+    return [{"role": "user", "content": f"Explain this:\n{passage(model, tokens)}"}]
 
 
 def reuse() -> Iterator[Row]:
-    model, plain = _endless(DEFAULT), baselines.load(DEFAULT)
+    model, plain = endless(DEFAULT), baselines.load(DEFAULT)
     question = _long_question(model, 1400)
     reply = model.generate(question, max_tokens=64, **SAMPLING)
     follow_up = [*question, reply.as_message(), {"role": "user", "content": "Can you say that more simply?"}]
@@ -156,7 +158,7 @@ def reuse() -> Iterator[Row]:
 
 
 def batch() -> Iterator[Row]:
-    model = _endless(DEFAULT)
+    model = endless(DEFAULT)
     for work, prompt, goal in (
         ("a short prompt", STORY, "at most 2x"),
         ("1,500 tokens", _long_question(model, 1470), ""),
@@ -170,15 +172,15 @@ def batch() -> Iterator[Row]:
         yield Row(f"eight replies against one, after {work}", eight, one, "s", goal, is_cost=True)
 
 
-def _passage(model: LocalModel, tokens: int) -> str:
+def passage(model: LocalModel, tokens: int) -> str:
     return "".join(model.vocabulary.spell(model.vocabulary.encode(PROSE)[:tokens]))
 
 
 def _scoring_rows(count: int, rounds: int) -> Iterator[Row]:
     for name in chosen(SMALL, GPT2):
-        model, plain = _endless(name), baselines.load(name, dtype=torch.float32)
+        model, plain = endless(name), baselines.load(name, dtype=torch.float32)
         ours, theirs = interleaved(
-            partial(_cold, model, partial(model.score, _passage(model, count))),
+            partial(_cold, model, partial(model.score, passage(model, count))),
             partial(timed, partial(baselines.score, plain, model.vocabulary.encode(PROSE)[:count])),
             rounds=rounds,
             warm_up=rounds > 1,
@@ -194,7 +196,7 @@ def score_long() -> Iterator[Row]:
     return _scoring_rows(10_000, rounds=1)
 
 
-def _crowd_rate(model: LocalModel, visitors: int) -> float:
+def crowd_rate(model: LocalModel, visitors: int) -> float:
     """Each has a thread, a seed and a cold cache of their own."""
 
     def visit(number: int) -> None:
@@ -207,8 +209,8 @@ def _crowd_rate(model: LocalModel, visitors: int) -> float:
 
 def crowd() -> Iterator[Row]:
     for name in chosen(SMALL, DEFAULT):
-        model = _endless(name)
-        many, one = interleaved(partial(_crowd_rate, model, 16), partial(_crowd_rate, model, 1))
+        model = endless(name)
+        many, one = interleaved(partial(crowd_rate, model, 16), partial(crowd_rate, model, 1))
         yield Row(f"16 visitors in all, against one, {short(name)}", many, one, "tok/s", "3x; 6x", True)
 
 
@@ -222,7 +224,7 @@ def _rate_beside_scoring(model: LocalModel) -> float:
 
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(keep_scoring)
-        rate = _rate(model, STORY)
+        rate = reply_rate(model, STORY)
         is_done.set()
         job.result()
     scoring.cancel()
@@ -231,6 +233,6 @@ def _rate_beside_scoring(model: LocalModel) -> float:
 
 def beside() -> Iterator[Row]:
     for name in chosen(SMALL, DEFAULT):
-        model = _endless(name)
-        shared, alone = interleaved(partial(_rate_beside_scoring, model), partial(_rate, model, STORY))
+        model = endless(name)
+        shared, alone = interleaved(partial(_rate_beside_scoring, model), partial(reply_rate, model, STORY))
         yield Row(f"a reply beside scoring, against alone, {short(name)}", shared, alone, "tok/s", "0.33x; 0.5x", True)

@@ -26,7 +26,7 @@ def load(name: str, **options: Any) -> Any:
 
 def generate(model: Any, ids: Sequence[int], count: int, *, greedy: bool = False) -> None:
     """Exactly `count` tokens, with the top 5 and the entropy of each step recorded."""
-    inputs = torch.tensor([ids])
+    inputs = torch.tensor([ids], device=model.device)
     sampling = {} if greedy else {"temperature": 0.7, "top_p": 0.9}  # and transformers' default top-k of 50
     model.generate(
         inputs,
@@ -53,8 +53,8 @@ def max_prob(model: Any, prompts: Iterable[list[int]], token_id: int) -> float:
 @torch.inference_mode()
 def score(model: Any, ids: list[int]) -> None:
     for window in windows(1, len(ids), model.config.max_position_embeddings):
-        inputs = torch.tensor([ids[window.start : window.end - 1]])
-        model(inputs, use_cache=False, logits_to_keep=window.end - window.first).logits.softmax(-1).topk(5)
+        inputs = torch.tensor([ids[window.start : window.end - 1]], device=model.device)
+        model(inputs, use_cache=False, logits_to_keep=window.end - window.first).logits.softmax(-1).topk(5)[0].cpu()
 
 
 @torch.inference_mode()
