@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from viz.analysis.runs import Batch, Done, Method, Run, Task
+from viz.analysis.runs import Batch, Method, Run
 from viz.backends.model import Model
 from viz.backends.scoring import Scoring, option_items
 from viz.core.choice import CHOICE_ALTERNATIVES, Choice, Question
@@ -40,7 +40,7 @@ def choose_each(
     return each(labelled, choosing(model, exact_join=exact_join))
 
 
-def each(tasks: Iterable[Task | InputError], method: Method[Task, Done]) -> Iterator[Done]:
+def each[Task, Done](tasks: Iterable[Task | InputError], method: Method[Task, Done]) -> Iterator[Done]:
     for step in Run(tasks, method).steps:
         if isinstance(step, InputError):
             warnings.warn(f"Left out: {step}", stacklevel=2)
