@@ -9,7 +9,7 @@ import { Questions } from "./why.js";
 const PAGE_FIELDS = ["conversation", "leaf", "text_result", "compare_result"];
 const RESULT_VIEWS = { chat: "transcript", text: "text-result", compare: "compare-result" };
 // A double click on one of these counts once. Buttons that step are meant to be pressed fast.
-const STARTS_WORK = ":is(.primary, .link, .gallery-item, #own-text button, [data-action], [data-choice]):not(.stepper *, .stepping:not(.offer) *)";
+const STARTS_WORK = ":is(.primary, .link, .gallery-item, #own-text button, [data-action], [data-choice]):not(.stepper *, .stepping:not(.first-step) *)";
 
 const views = {}; // by elem_id
 const busy = {}; // how many events are drawing in each

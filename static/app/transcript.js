@@ -57,7 +57,7 @@ export class Transcript {
       this.#draw();
     }
     if (lostFocus) this.#refocus(lostFocus);
-    if (patch.type === "fill") this.view.slot(patch.slot)?.scrollIntoView({ block: "nearest" });
+    if (patch.type === "fill") this.view.slot(patch.slot)?.closest(".message > *, .view > *").scrollIntoView({ block: "nearest" });
     const choices = content.querySelector(".choices:empty:not(.asked)");
     choices?.classList.add("asked");
     if (choices) this.view.trigger("choices", { key: choices.dataset.after });

@@ -59,7 +59,7 @@ def test_retry_and_edit_branch_and_the_overview_lists_them(chat):
     chat.press("Send, as a new branch")
     expect(chat.transcript.locator(".user .fork")).to_contain_text("2/2")
     chat.button("2/2").click()
-    overview = chat.transcript.locator(".overview")
+    overview = chat.transcript.locator(".branches")
     expect(overview.get_by_text(re.compile(r"perplexity [\d,.]+"))).to_have_count(4)
     overview.get_by_text("The harbour was quiet").click()
     expect(chat.reply.locator(".body")).to_have_text("The harbour was quiet")
@@ -133,10 +133,13 @@ def test_the_inspector_and_the_dropdown_agree_on_a_token_that_a_branch_kept(app)
 
 
 def test_step_by_step(chat, running):
+    chat.page.set_viewport_size({"width": 390, "height": 640})
     choices = chat.page.locator(".choices button")
     for _ in range(2):
         chat.doing(chat.more("Step").click)
         expect(choices).to_have_count(10)
+        expect(choices.last).to_be_in_viewport(ratio=1)
+        expect(chat.button("Let the sampler pick →")).to_be_in_viewport(ratio=1)
         assert len(saved_turns(chat, running)) == 2  # nothing is saved before the first token
     chat.doing(choices.nth(3).click)
     expect(chat.reply.locator(".tok.forced")).to_have_count(1)
