@@ -48,12 +48,17 @@ def test_turns_copy_continue_and_new_chat(visit):
     assert "Be brief" not in app.page.evaluate("JSON.stringify(localStorage)")
 
 
-def test_a_reply_has_one_quiet_line(app):
+def test_a_reply_has_one_quiet_line_at_any_width(app):
+    app.set(max_tokens=2)
     app.bring_in("Hi", "The harbour was quiet")
-    under = app.reply.bounding_box()["height"] - app.reply.locator(".body").bounding_box()["height"]
-    assert under < 40
     expect(app.reply.locator(".summary")).to_contain_text(re.compile(r"least sure.*Copy\s*Retry", re.S))
     expect(app.reply.get_by_text("Export")).to_be_hidden()
+    app.press("Retry")
+    app.press("Previous branch")
+    for width in (1440, 820, 600, 480, 390, 320):
+        app.page.set_viewport_size({"width": width, "height": 800})
+        under = app.reply.bounding_box()["height"] - app.reply.locator(".body").bounding_box()["height"]
+        assert under < 40, width
 
 
 def test_presets_move_the_sliders(app):

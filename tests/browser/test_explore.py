@@ -37,7 +37,7 @@ def test_clicking_an_alternative_branches_and_keeps_the_original(chat):
 
 
 def test_on_a_phone_a_tap_opens_the_dropdown_and_its_rows_branch(visit):
-    app = visit(viewport={"width": 360, "height": 700}, has_touch=True, is_mobile=True)
+    app = visit(viewport={"width": 320, "height": 700}, has_touch=True, is_mobile=True)
     app.set(max_tokens=3)
     app.bring_in("Hi", "The harbour was quiet")
     app.tokens.nth(2).tap()
@@ -47,7 +47,8 @@ def test_on_a_phone_a_tap_opens_the_dropdown_and_its_rows_branch(visit):
     app.button("Inspect").tap()
     expect(app.inspector).to_contain_text("Left in the tail")
     app.tokens.first.tap(trial=True)  # the inspector leaves it in sight
-    assert app.page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert app.page.evaluate("document.documentElement.scrollWidth") <= 320
+    assert app.inspector.locator(".scroller").evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_retry_and_edit_branch_and_the_overview_lists_them(chat):
