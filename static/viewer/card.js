@@ -27,9 +27,10 @@ function control(name, attributes, ...children) {
   return make("button", { type: "button", "data-control": name, ...attributes }, ...children);
 }
 
-function fillingList({ rows, text: own }, canBranch) {
+function fillingList({ rows }, canBranch) {
+  const areAllSpaced = rows.every(({ text }) => text.startsWith(" ")); // otherwise the space may be all that tells two apart
   const item = ({ text, probability, is_chosen: isChosen }, place) => {
-    const label = oneLine(own.startsWith(" ") ? text.replace(/^ /, "") : text).replace(/^ /, "␣");
+    const label = oneLine(areAllSpaced ? text.slice(1) : text).replace(/^ /, "␣");
     const attributes = { style: probability !== null && `--p:${probability}`, "aria-current": isChosen && "true" };
     const parts = [
       make("span", { dir: "auto" }, label || "(the end)"),

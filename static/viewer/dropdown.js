@@ -34,7 +34,7 @@ export class Dropdown {
         token.remark && make("p", { class: "remark" }, token.remark),
         ...(token.versus ? bothSides(passage, token) : [numbers(token, canBranch)]),
         token.forced && make("p", { class: "hint" }, "You chose this token. Any numbers are still the model's."),
-        canInspect && footer(canBranch, canAsk),
+        (canBranch || canAsk || canInspect) && footer(canBranch, canAsk, canInspect),
       ].filter(Boolean),
     );
     this.element.classList.toggle("looking", Boolean(ahead));
@@ -137,7 +137,8 @@ function pieceButtons(passage, pieces, current) {
   return make("p", { class: "pieces" }, `${pieces.length} pieces:`, ...pieces.map(button));
 }
 
-function footer(canBranch, canAsk) {
+function footer(canBranch, canAsk, canInspect) {
   const hint = make("span", {}, canBranch ? "Click a row to branch" : "");
-  return make("p", { class: "hint footer" }, hint, ...(canAsk ? questionButtons() : []), make("button", { "data-inspect": "" }, "Inspect"));
+  const inspect = canInspect && make("button", { "data-inspect": "" }, "Inspect");
+  return make("p", { class: "hint footer" }, hint, ...(canAsk ? questionButtons() : []), inspect);
 }

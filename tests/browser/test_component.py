@@ -57,6 +57,7 @@ def test_the_example_with_blocks(example, new_page):
         first = example.streams[0].trace
         assert text_of(view) == first.text
         view.locator(".body").press("Home")
+        expect(viewer.dropdown.locator(".footer")).to_have_text("Click a row to branch")
         viewer.page.keyboard.press("2")
         expect(view).to_contain_text("41 tokens")
         assert example.streams[1].trace.ids[0] == first.tokens[0].top[1].id
