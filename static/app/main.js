@@ -140,7 +140,7 @@ document.addEventListener("view:change", ({ detail }) => {
   const { root } = detail.view;
   const isBelowTheFold = detail.patch.type === "replace" && root.getBoundingClientRect().top > innerHeight - 80;
   if (isBelowTheFold && root.closest("[id$=-result]")) root.scrollIntoView({ block: "start" });
-  if (detail.view === views.attempts) detail.view.root.scrollIntoView({ block: "nearest" });
+  if (detail.view === views.attempts && detail.patch.html) root.scrollIntoView({ block: "nearest" });
   pin.refresh(detail.view);
 });
 addEventListener("keydown", (event) => {

@@ -41,8 +41,8 @@ class VocabularyTab:
                         label="Candidates to verify", placeholder="all", max_lines=1, elem_id="top-count"
                     )
                     self._reference = gr.Textbox(
-                        label="Reference ids, such as 177-187",
-                        placeholder="automatic",
+                        label="Reference ids",
+                        placeholder="automatic, or 177-187",
                         max_lines=1,
                         elem_id="reference",
                     )
@@ -59,6 +59,7 @@ class VocabularyTab:
                 self._table = gr.Dataframe(
                     interactive=False,
                     max_height=420,
+                    max_chars=32,
                     latex_delimiters=[],
                     buttons=[],
                     elem_id="tokens",
