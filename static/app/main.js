@@ -23,6 +23,7 @@ let branchSystem = ""; // the system prompt of the branch on show
 let unsupported = [];
 let isRecalled = false;
 let needsRedraw = false;
+let requestInProgress = null;
 let markReady;
 const ready = new Promise((resolve) => (markReady = resolve));
 
@@ -90,6 +91,18 @@ function hear(view, data) {
   saveMemory();
 }
 
+/** Enter, pressed twice or held down, starts one reply. */
+function withoutRepeats(trigger) {
+  return (name, data) => {
+    if (["edit", "retry", "branch", "continue"].includes(name)) {
+      const request = JSON.stringify([name, data]);
+      if (request === requestInProgress) return;
+      requestInProgress = request;
+    }
+    trigger(name, data);
+  };
+}
+
 function connect(view) {
   const name = view.root.closest(".block").id;
   views[name] = view;
@@ -109,7 +122,10 @@ function connect(view) {
     // On a server it costs money, so there it has a switch of its own.
     view.actions.looksAhead = () => !unsupported.includes("branch") && toolbar.elements[unsupported.includes("logits") ? "ahead_on_server" : "ahead"].checked;
   }
-  if (name === "transcript") transcript = new Transcript(view);
+  if (name === "transcript") {
+    transcript = new Transcript(view);
+    view.trigger = withoutRepeats(view.trigger);
+  }
   if (name.endsWith("-result")) view.trigger("stale", {}); // Gradio builds a tab when it is first shown
   if (views.transcript && views.status) markReady();
 }
@@ -162,6 +178,7 @@ window.tokenhue = {
   end(view) {
     setBusy(view, -1);
     if (view !== "transcript") return;
+    if (!busy.transcript) requestInProgress = null;
     if (needsRedraw) redraw();
     if (!document.activeElement.closest("#title")) listChats(); // it would put back the old title
   },

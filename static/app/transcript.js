@@ -8,6 +8,7 @@ export class Transcript {
   #lastScroll = 0;
   #inSight = new Set();
   #isDrawing = false;
+  #focusedPlace = -1; // of the turn that last had the focus
 
   constructor(view) {
     this.view = view;
@@ -27,6 +28,7 @@ export class Transcript {
       this.#draw();
     };
     this.observer = new IntersectionObserver(noteSight, { root: this.scroller, rootMargin: "100% 0px" });
+    delegate(content, "focusin", ".turn", (turn) => (this.#focusedPlace = [...content.children].indexOf(turn)));
     delegate(content, "click", "[data-copy]", copy);
     delegate(content, "click", "[data-edit]", (button) => this.#edit(button.closest(".message")));
     delegate(content, "click", "[data-action], [data-statistics]", ({ dataset }) => {
@@ -74,9 +76,11 @@ export class Transcript {
 
   /** Keeps a keyboard user's place when the control that they were on is replaced. */
   #refocus(old) {
+    const { content } = this.view;
+    const turn = content.children[this.#focusedPlace] ?? content;
     const isTwin = (button) => button.dataset.action === old.dataset.action && button.ariaLabel === old.ariaLabel;
-    const twins = [...this.view.content.querySelectorAll(old.dataset.action ? "[data-action]:enabled" : ".body")];
-    this.view.viewer.focusQuietly(old.dataset.action ? twins.findLast(isTwin) : twins.at(-1));
+    const twin = [...turn.querySelectorAll("[data-action]:enabled")].findLast(isTwin);
+    this.view.viewer.focusQuietly(twin ?? turn.querySelector(".chosen .body") ?? [...content.querySelectorAll(".body")].at(-1));
   }
 
   /** The editor stays until the server has taken the message, and draws the new branch over it. */

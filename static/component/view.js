@@ -21,16 +21,16 @@ export class TokenView {
     this.actions = {
       canBranch: (passage) => events.includes("branch") && !("closed" in passage.root.dataset),
       branch: (passage, index, choice) =>
-        trigger("branch", { ...at(passage, index), value: passage.token(index).listed[choice.row]?.label, ...choice }),
+        this.trigger("branch", { ...at(passage, index), value: passage.token(index).listed[choice.row]?.label, ...choice }),
     };
     if (events.includes("select")) {
       this.actions.inspect = (passage, index) =>
-        trigger("select", { ...at(passage, index), value: passage.token(index).chosen.label });
+        this.trigger("select", { ...at(passage, index), value: passage.token(index).chosen.label });
     }
     this.#sharesToolbar = Boolean(props.toolbar_selector);
     const toolbar = this.#sharesToolbar ? document.querySelector(props.toolbar_selector) : root.querySelector(".toolbar");
     this.viewer = new Viewer(root, { toolbar, actions: this.actions });
-    delegate(root, "click", "[data-action]", ({ dataset }) => trigger(dataset.action, JSON.parse(dataset.with ?? "{}")));
+    delegate(root, "click", "[data-action]", ({ dataset }) => this.trigger(dataset.action, JSON.parse(dataset.with ?? "{}")));
     this.#emit("ready");
     // `aside` carries short answers that mustn't disturb a stream in `value`.
     for (const name of ["value", "aside"]) {

@@ -107,6 +107,20 @@ def test_a_double_click_starts_the_work_once_and_does_not_stop_it(app):
     assert "".join(app.result.locator(".tok").all_text_contents()) == PROSE * 20
 
 
+def test_enter_pressed_twice_starts_one_reply(app, running):
+    def twice(control):
+        control.focus()
+        app.doing(lambda: [app.page.keyboard.press("Enter") for _ in range(2)])
+        return len(running.app.library.open(OWNER, app.conversation).turns)
+
+    app.set(model="slow", max_tokens=30)
+    app.bring_in("One", "Two", "Three", "Four")
+    assert twice(app.button("Retry")) == 5
+    expect(app.reply.locator(".body")).to_be_focused()  # not the Retry of an earlier reply
+    app.button("Edit").click()
+    assert twice(app.page.get_by_label("Edited message")) == 7
+
+
 def test_branching_a_reply_that_is_still_coming_stops_it_and_keeps_both(app):
     app.set(model="slow", max_tokens=2000)
     app.send(wait=False)
