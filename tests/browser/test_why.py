@@ -68,6 +68,22 @@ def test_by_mouse_and_then_in_the_exported_page(app, new_page):
     assert app.text().startswith("It was") and app.reply.locator(".forced").count() > 0
 
 
+def test_a_question_about_an_earlier_reply_leaves_the_next_one_streaming(app):
+    app.set(model="slow", max_tokens=2000)
+    app.bring_in("Who left?", REPLY)
+    app.send(wait=False)
+    app.replies.nth(1).locator(".tok").first.wait_for()
+    app.hover(app.replies.first.locator(".tok", has_text="the"))
+    app.dropdown.get_by_text("Why this?").click()
+    card = answered(app.page, "the")
+    app.tokens.nth(app.tokens.count() + 5).wait_for()
+    app.press("Stop")
+    expect(card).to_contain_text("All sentences (1)")
+    app.reload()
+    expect(app.button("Why: the")).to_be_visible()
+    expect(app.reply).to_contain_text("stopped early")
+
+
 def test_by_keyboard_and_by_touch_in_a_scored_text(visit):
     app = visit(viewport={"width": 360, "height": 640}, has_touch=True)
     page = app.page
