@@ -9,6 +9,7 @@ import pytest
 import viz
 from tests.tiny import ask
 from viz.analysis.why.places import spans_of
+from viz.ui.visitors import OWNER
 
 SECRET = "The password is swordfish."
 NOTES = "The ferry came in. The captain left. Who left?"
@@ -40,6 +41,12 @@ def test_findings_are_saved_with_the_reply_and_its_export_quotes_no_context(clie
         assert '"kind":' in alone.replace(": ", ":") and "swordfish" not in alone and "ferry came" not in alone
         assert "swordfish" in client.export(reply.key, form, export_context=True)
     assert "data-finding=" in client.reopen(reply.conversation).html
+
+
+def test_a_finding_leaves_its_chat_where_it_is_in_the_list(client, running):
+    older, newer = client.say("Older"), client.say("Newer")
+    assert last_report(client.run("why.look_ahead", {"id": 1, "key": older.key, "start": 0}))["finding"]
+    assert [one.id for one in running.app.library.search(OWNER)[:2]] == [newer.conversation, older.conversation]
 
 
 def test_pointing_at_a_sentence_makes_its_figure_exact(client):

@@ -1,5 +1,6 @@
 """The conversations in use. They live in memory and are written through, so a full disk doesn't stop a chat."""
 
+import math
 import threading
 import time
 from contextlib import suppress
@@ -67,15 +68,15 @@ class Library:
             del self._recent[next(iter(self._recent))]
         return conversation
 
-    def save(self, conversation: Conversation, *turns: Turn) -> None:
-        """Write these turns, and any that an earlier call couldn't write."""
+    def save(self, conversation: Conversation, *turns: Turn, keep_place: bool = False) -> None:
+        """Write these turns, and any that an earlier call couldn't write. `keep_place`: in the list of chats."""
         with self._lock:
             if conversation in self._deleted:
                 return
             if conversation.id not in self._open:
                 self._remember(conversation)
             self._unsaved.setdefault(conversation, set()).update(turns)
-            self._write(conversation)
+            self._write(conversation, keep_place=keep_place)
             with suppress(StoreError):  # another conversation's trouble isn't this one's
                 self.flush()
 
@@ -84,13 +85,14 @@ class Library:
             for conversation in list(self._unsaved):
                 self._write(conversation)
 
-    def _write(self, conversation: Conversation) -> None:
+    def _write(self, conversation: Conversation, *, keep_place: bool = False) -> None:
         is_new = conversation not in self._stored
         stored = conversation.updated if is_new else self._database.updated(conversation.owner, conversation.id)
         if stored is None:  # another copy of the app deleted it
             self._forget(conversation)
             return
-        was_current, now = stored == conversation.updated, time.time()
+        was_current = stored == conversation.updated
+        now = math.nextafter(stored, math.inf) if keep_place else time.time()  # another copy must see a change
         if not was_current:
             self._give_way(conversation)
         changed = self._unsaved[conversation]

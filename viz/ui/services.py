@@ -47,7 +47,7 @@ class Services:
         conversation = self.library.open(visitor, holder)
         if not (turn := conversation.turn(place)).is_open:
             turn.trace = trace
-            self.library.save(conversation, turn)
+            self.library.save(conversation, turn, keep_place=True)
 
     def close(self) -> None:
         """Replies in progress are stopped and saved."""

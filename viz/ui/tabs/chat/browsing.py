@@ -67,7 +67,7 @@ class Browsing:
         conversation = writer.conversation
         shown = conversation.path(job.state.leaf) if job.state.leaf in conversation.turns else []
         conversation.show(event.turn)
-        writer.save()
+        writer.save(keep_place=True)
         # The last turn looks different from the others, so neither the old one nor the new one is kept.
         common = [turn for turn in conversation.path(conversation.leaf)[:-1] if turn in shown[:-1]]
         writer.show(common[-1].id if common else None, conversation.leaf)

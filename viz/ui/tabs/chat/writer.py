@@ -47,9 +47,9 @@ class Writer:
                 return turn
         return self.conversation.add(Turn(parent=turn.parent, role="assistant", system=turn.system))
 
-    def save(self, *turns: Turn) -> None:
+    def save(self, *turns: Turn, keep_place: bool = False) -> None:
         try:
-            self.library.save(self.conversation, *turns)
+            self.library.save(self.conversation, *turns, keep_place=keep_place)
         except StoreError as error:
             self.job.warn(f"{error} The chat goes on, and is saved with a later message once that is mended.")
 
