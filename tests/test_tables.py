@@ -151,6 +151,7 @@ REFUSED = {
     "repeated in a sheet": (workbook(["x" * 30_000], S={f"A{n}": 0 for n in range(1, 999)}), "Unpacked"),
     "long in a sheet": (workbook(S={"A1": "text", "A2": "x" * 2**21}), "Unpacked, a is larger than the limit of 1 MB"),
     "far cell": (workbook(S={"A1": "text", "XFD1048576": "x"}), "reaches XFD1048576"),
+    "xls": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504), r"old Office format.*Save it as \.xlsx"),
     "nested": (json.dumps({"text": ["a"]}), "holds lists or objects"),
     "no object": ('{"text": "a"}\n7', "row 2 isn't a JSON object"),
     "cut short": ('{"text": "a"}\n{"text": "b', "cut short.*line 2"),

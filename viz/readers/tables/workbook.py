@@ -27,10 +27,8 @@ _SHARED_STRING_USE = re.compile(rb' t="s"[^<>]*><(?:\w+:)?v>(\d{1,9})<')
 
 
 def is_workbook(source: Source) -> bool:
-    if isinstance(source.content, str):
-        return False
-    is_xlsx = source.content.startswith(_ZIP_MARK) and b"xl/workbook.xml" in source.content
-    return is_xlsx or source.content.startswith(_OLD_OFFICE_MARK)
+    data = source.content if isinstance(source.content, bytes) else b""
+    return (data.startswith(_ZIP_MARK) and b"xl/workbook.xml" in data) or data.startswith(_OLD_OFFICE_MARK)
 
 
 def read_sheets(source: Source, column: str | None) -> list[Table]:
@@ -38,10 +36,13 @@ def read_sheets(source: Source, column: str | None) -> list[Table]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     assert isinstance(source.content, bytes)
+    if source.content.startswith(_OLD_OFFICE_MARK):  # calamine would lay out all its sheets before any could be checked
+        raise InputError(
+            f"{source.name} is in an old Office format, such as .xls, or has a password. Save it as .xlsx or CSV."
+        )
     sheets, cells, size = {}, 0, 0
     try:
-        if source.content.startswith(_ZIP_MARK):
-            _check_archive(zipfile.ZipFile(io.BytesIO(source.content)), source)
+        _check_archive(zipfile.ZipFile(io.BytesIO(source.content)), source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
         for about in book.sheets_metadata:
             if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
