@@ -85,10 +85,22 @@ def test_quotation_marks_never_merge_the_rows_of_a_tsv(cells):
 
 
 @pytest.mark.parametrize(
-    "cells", [['"Sit down.', "He sat.", 'Stay there."', "He did."], ['"Sit."', 'He said "no".', "He stood."]]
+    "cells",
+    [
+        ['"Sit down.', "He sat.", 'Stay there."', "He did."],
+        ['"Sit."', 'He said "no".', "He stood."],
+        ['"Sit, now."', '"Go."', "He went."],
+    ],
 )
 def test_a_tsv_with_no_quoting_keeps_its_quotation_marks(cells):
     assert texts("id\ttext\n" + "\n".join(f"1\t{cell}" for cell in cells)) == cells
+
+
+def test_marks_that_excel_may_have_put_around_a_comma_are_dropped_with_a_note():
+    _, item = read('id\ttext\n1\tHe sat.\n2\t"Sit, now."')
+    assert item.text == "Sit, now." and "as on line 3" in item.notes[0]
+    (item,) = read('id\ttext\n1\t"""Sit, now."""')
+    assert (item.text, item.notes) == ('"Sit, now."', ())
 
 
 def test_lines_that_may_have_been_joined_are_noted():

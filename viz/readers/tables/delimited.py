@@ -18,11 +18,14 @@ _SPACED_BY_R = re.compile(r'"[^"\n]*"(?: "[^"\n]*")*\n"[^"\n]*" ')  # what write
 _MARKDOWN_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|:\s]+")
 _MARKDOWN_BAR = re.compile(r"(?<!\\)\|")
 _QUOTED_TAB_CELL = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
+_QUOTED_WHOLE = re.compile(r'"[^"]*"')
+_QUOTED_BY_EXCEL = re.compile(r'""|"[^",;]*[,;][^"]*"')  # it quotes its list separator even between tabs
 
 
 class _Reading(NamedTuple):
     rows: list[Row]
-    fault: str | None
+    fault: str | None = None
+    unquoted_line: int | None = None  # the first whose quotation marks were dropped, though they may be text
 
 
 def read_delimited(source: Source, column: str | None) -> list[Table]:
@@ -40,15 +43,15 @@ def _possible_tables(source: Source, column: str | None) -> Iterator[Table]:
         for header in possible_headers(reading(delimiter, False, MAX_ROWS_ABOVE_HEADER + 1).rows, column):
             # If a space follows every delimiter in the header, it belongs to the delimiter.
             is_spaced = len(header.cells) > 1 and all(title.startswith(" ") for title in header.cells[1:])
-            rows, fault = reading(delimiter, is_spaced, _ROWS_TO_FIND_HEADER if column is None else MAX_ROWS)
-            rows = [row for row in rows if row.number >= header.number]
+            whole = reading(delimiter, is_spaced, _ROWS_TO_FIND_HEADER if column is None else MAX_ROWS)
+            rows = [row for row in whole.rows if row.number >= header.number]
             if possible_headers(rows[:1], column):
-                yield _table(source, delimiter, _Reading(rows, fault))
+                yield _table(source, delimiter, whole._replace(rows=rows))
 
 
 def _reading(text: str, delimiter: str, is_spaced: bool, most_rows: int) -> _Reading:
     if delimiter == "|" and (rule := _markdown_rule(text)):
-        return _Reading(list(islice(_markdown_rows(text, rule), most_rows)), None)
+        return _Reading(list(islice(_markdown_rows(text, rule), most_rows)))
     quoted = _split(text, most_rows, delimiter=delimiter, skipinitialspace=is_spaced)
     if quoted.fault and text.startswith('"') and '\\"' in text:  # R puts a backslash before a quotation mark
         by_r = _split(text.replace('\\"', '""'), most_rows, delimiter=delimiter)
@@ -60,6 +63,10 @@ def _reading(text: str, delimiter: str, is_spaced: bool, most_rows: int) -> _Rea
     plain = _split(text, most_rows, delimiter=delimiter, quoting=csv.QUOTE_NONE)
     if quoted.fault or (_lines_up(plain.rows) and _has_marks_that_are_text(text)):
         return plain
+    if opened := _wholly_quoted_cells(plain.rows):
+        if not all(_QUOTED_BY_EXCEL.fullmatch(cell) for _, cell in opened):
+            return plain
+        return quoted._replace(unquoted_line=next((line for line, cell in opened if cell != '""'), None))
     return quoted
 
 
@@ -90,6 +97,15 @@ def _has_marks_that_are_text(text: str) -> bool:
     return any("\n" in cell for cell in _QUOTED_TAB_CELL.findall(text)) or '"' in _QUOTED_TAB_CELL.sub("", text)
 
 
+def _wholly_quoted_cells(rows: list[Row]) -> list[tuple[int, str]]:
+    """With their lines. None if a program has plainly put the marks: around a title, a tab, a line end or a mark."""
+    header = next((row for row in rows if len(row.cells) > 1), None)
+    if not header or any(title.startswith('"') for title in header.cells):
+        return []
+    opened = [(row.number, cell) for row in rows for cell in row.cells if cell.startswith('"')]
+    return opened if all(_QUOTED_WHOLE.fullmatch(cell) for _, cell in opened) else []
+
+
 def _split(text: str, most_rows: int, **dialect: Any) -> _Reading:
     reader = csv.reader(io.StringIO(text, newline=None), strict=True, **dialect)
     rows: list[Row] = []
@@ -101,7 +117,7 @@ def _split(text: str, most_rows: int, **dialect: Any) -> _Reading:
     except csv.Error:
         line = rows[-1].number if rows else 0
         return _Reading(rows, f"a quotation mark is out of place after line {line}. Write it twice, in quotes.")
-    return _Reading(rows, None)
+    return _Reading(rows)
 
 
 def _table(source: Source, delimiter: str, reading: _Reading) -> Table:
@@ -117,6 +133,11 @@ def _table(source: Source, delimiter: str, reading: _Reading) -> Table:
         notes.append(
             f"In {source.short_name}, quotation marks join line {line} and what follows into one item. "
             "If they are a part of the text, save the table as CSV from a spreadsheet, or score its lines."
+        )
+    if reading.unquoted_line:
+        notes.append(
+            f"In {source.short_name}, quotation marks around a whole cell, as on line {reading.unquoted_line}, were "
+            'taken for the table\'s own. If they are a part of the text, write them three times: """Yes, now.""".'
         )
     return Table(titles, rows, "line", fault=fault, notes=tuple(notes))
 
