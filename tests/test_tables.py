@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from viz import InputError
 from viz.readers.items import columns_in, items_in, whole_item
+from viz.readers.questions import questions_in
 from viz.readers.text import Source
 
 CELLS = st.text(st.sampled_from("ab é猫\"',;|\n\\"), min_size=1, max_size=8).filter(str.strip)
@@ -209,3 +210,20 @@ def test_a_markdown_tables_rule_and_padding_are_not_scored(table):
 
 def test_a_row_of_dashes_in_a_table_with_bars_stays():
     assert texts("id|text\n7| Go.\n-|-\n") == [" Go.", "-"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "filled"),
+    [
+        ("Is a {item} {KIND}?", "Is a fig sweet?"),
+        (r'{kind}: \boxed{x}, {"a": {"b": 1}}, {1, 2}, {{kind}}', r'sweet: \boxed{x}, {"a": {"b": 1}}, {1, 2}, {kind}'),
+    ],
+)
+def test_a_questions_placeholders(prompt, filled):
+    (question,) = questions_in(Source("item,Kind\nfig,sweet", "a"), prompt, ["Yes", "No"])
+    assert question.prompt == filled
+
+
+def test_a_misspelt_placeholder_is_not_put_to_the_model():
+    with pytest.raises(InputError, match=r"no column for \{txet\}.*a has: text, a, b"):
+        questions_in(Source("text,a,b\nWho?,x,y", "a"), "Q: {txet}", ["{a}", "{b}"])

@@ -3,35 +3,49 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from viz.core.choice import Question
 from viz.core.errors import InputError, naming_failure
 from viz.core.trace import Labels
 from viz.readers.items import column_named, columns_in, lines_or_cells
+from viz.readers.tables.table import places_of
 from viz.readers.text import Source
 
-_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_PLACEHOLDER = re.compile(r"\{(?P<escaped>\{\w+\})\}|\{(?P<name>[^{}]+)\}")
+_LIKELY_COLUMN = re.compile(r"(?<![\w{}^])\{([^\W\d][\w-]*)\}")  # unlike JSON, or LaTeX's \boxed{x}
 
 
 def questions_in(
     source: Source, prompt: str, options: Sequence[str], answer_column: str | None = None, group_by: str | None = None
 ) -> list[Question | InputError]:
-    """In the prompt and the options, `{name}` stands for the row's cell in that column."""
-    columns = columns_in(source)
-    used = [name for text in (prompt, *options) for name in _PLACEHOLDER.findall(text) if name in columns]
-    if not used:
-        example = f"{{{columns[0]}}}" if columns else "{text}"
-        raise InputError(f"Put a column in the prompt, as in {example}. {source.name} has: {', '.join(columns):.200}.")
+    """In the prompt and the options, `{name}` stands for the row's cell in that column, and `{{name}}` for `{name}`."""
+    used = _columns_used([prompt, *options], source)
     names = [option[1:-1] if option[1:-1] in used and _PLACEHOLDER.fullmatch(option) else option for option in options]
     Question(prompt, names)  # what is wrong with these is wrong with every row
 
     def question(row: Labels) -> Question:
-        fill = partial(_PLACEHOLDER.sub, lambda found: str(row[found[1]]) if found[1] in used else found[0])
-        answer = str(row[column_named(answer_column, row, source)]).strip() if answer_column else ""
-        return Question(fill(prompt), dict(zip(names, map(fill, options), strict=True)), answer or None, row)
+        def cell(found: re.Match[str]) -> str:
+            return str(row[used[found["name"]]]) if found["name"] in used else found["escaped"] or found[0]
 
-    return _asked(source, used[0], [answer_column, group_by], question)
+        texts = {name: _PLACEHOLDER.sub(cell, option) for name, option in zip(names, options, strict=True)}
+        answer = str(row[column_named(answer_column, row, source)]).strip() if answer_column else ""
+        return Question(_PLACEHOLDER.sub(cell, prompt), texts, answer or None, row)
+
+    first, *others = used.values()
+    return _asked(source, first, [*others, answer_column, group_by], question)
+
+
+def _columns_used(texts: list[str], source: Source) -> dict[str, str]:
+    """From each placeholder's name to its column, as the table spells it."""
+    columns = columns_in(source)
+    listed = f"{source.name} has: {', '.join(columns):.200}."
+    names = [found["name"] for text in texts for found in _PLACEHOLDER.finditer(text) if found["name"]]
+    used = {name: columns[places[0]] for name in names if (places := places_of(name, columns))}
+    if unknown := [name for text in texts for name in _LIKELY_COLUMN.findall(text) if name not in used]:
+        raise InputError(f"There is no column for {{{unknown[0]}}}. If the braces are text, double them. {listed}")
+    if not used:
+        raise InputError(f"Put a column in the prompt, as in {{{columns[0] if columns else 'text'}}}. {listed}")
+    return used
 
 
 def pairs_in(
@@ -50,7 +64,8 @@ def _asked(
     source: Source, column: str, needed: list[str | None], question: Callable[[Labels], Question]
 ) -> list[Question | InputError]:
     items = lines_or_cells(source, column)
-    rows = [{"item": item.labels["item"], column: str(item.text)} | item.labels for item in items]
+    # The number and the text come first. A column called "item" takes the number's place.
+    rows = [{"item": 0, column: ""} | item.labels | {column: str(item.text)} for item in items]
     for name in filter(None, needed):
         column_named(name, rows[0], source)
     found: list[Question | InputError] = []
