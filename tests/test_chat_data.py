@@ -112,13 +112,15 @@ def table_of(result):
     return pd.DataFrame(map(json.loads, result.out.splitlines()))
 
 
-@pytest.mark.parametrize("saved", ["lines", "windows", "list", "parquet"])
+@pytest.mark.parametrize("saved", ["lines", "fenced", "windows", "list", "parquet"])
 def test_each_layout_and_way_of_saving_gives_the_same_loss(command, marked, tmp_path, saved):
     path, lines, count = tmp_path / "train.data", "\n".join(map(json.dumps, ROWS)), len(ROWS)
     if saved == "parquet":
         pd.DataFrame([ROWS[0]] * count).to_parquet(path)
     elif saved == "windows":
         path.write_text(lines, encoding="utf-16", newline="\r\n")
+    elif saved == "fenced":
+        path.write_text(f"```jsonl\n{lines}\n```\n")
     else:
         path.write_text(lines if saved == "lines" else json.dumps(ROWS, indent=1))
     result = command("score", path, "--by", "text", "--format", "json", "--model", marked["chatml"].name)
@@ -147,6 +149,17 @@ def test_bad_rows_are_named_by_line_and_the_rest_go_on(command, tmp_path):
     assert named == [f" line {number}" for number in (1, 4, 5, 6, 7, 8, 9, 10)]
     with pytest.warns(UserWarning, match="Left out: line"):
         assert len(list(viz.score_each(viz.load(folder), viz.read_chats(tmp_path / "train.jsonl")))) == 2
+
+
+def test_a_list_of_chats_with_a_fault_is_not_scored_as_plain_text(command):
+    result = command("score", "--model", "./none", stdin=json.dumps(ROWS, indent=1).replace("\n]", ",\n]"))
+    assert result.code == 1 and "Standard input: This isn't valid JSON" in result.err
+
+
+def test_a_guessed_encoding_is_named(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"prompt": "Что делают пчёлы?", "completion": "Мёд."}', "cp1251")
+    (chat,) = viz.read_chats(tmp_path / "a.jsonl")
+    assert chat.text[1]["content"] == "Мёд." and "Windows-1251" in chat.notes[0]
 
 
 def test_two_checkpoints_are_compared_by_each_conversations_loss(command, tiny, tmp_path):

@@ -57,11 +57,7 @@ class Inputs:
         if not is_split and not has_chats(source):
             return [whole_item(source)].copy
         self.is_one_text = False
-        return (
-            items_in(source, self.column, self.context_column, self.join_by).copy
-            if is_split
-            else partial(chats_in, source)
-        )
+        return (items_in(source, self.column, self.context_column, self.join_by) if is_split else chats_in(source)).copy
 
 
 def _from_file(name: str, item: Item | InputError) -> Item | InputError:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from viz.core.errors import InputError, first_line
@@ -22,14 +22,15 @@ _PARQUET_MARK = b"PAR1"
 
 
 def json_records(source: Source) -> Iterator[Any]:
-    return chain.from_iterable(value if isinstance(value, list) else [value] for value in json_values(source.text))
+    try:
+        for value in json_values(source.text):
+            yield from value if isinstance(value, list) else [value]
+    except InputError as error:
+        raise InputError(f"{source.name}: {error}") from None
 
 
 def read_json(source: Source) -> Table:
-    try:
-        records = list(islice(json_records(source), MAX_ROWS))
-    except InputError as error:
-        raise InputError(f"{source.name}: {error}") from None
+    records = list(islice(json_records(source), MAX_ROWS))
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise InputError(f"{source.name} isn't a well-formed table: row {number} isn't a JSON object.")

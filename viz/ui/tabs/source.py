@@ -114,7 +114,7 @@ class SourceForm:
             join = self.picked(job, "join")
             join_by = None if join is None else [] if join == _ALL_ROWS else [join]
             return [*items_in(source, self.picked(job, "column"), self.picked(job, "context"), join_by)]
-        return list(chats_in(source)) if split == CHATS or has_chats(source) else [whole_item(source)]
+        return chats_in(source) if split == CHATS or has_chats(source) else [whole_item(source)]
 
     def questions(self, job: Job) -> list[Question | InputError]:
         source, split, group = self._source(job), job.inputs[self.split], self.picked(job, "group")
