@@ -48,7 +48,7 @@ def test_an_empty_or_binary_file(data, message):
         ("蜜蜂在夏天酿蜜。", "gbk", "GB18030"),
         ("蜜蜂在夏天釀蜜。", "big5", "Big5"),
         ("벌은 여름에 꿀을 만든다.", "cp949", "EUC-KR"),
-        pytest.param("plain\n" * 50_000 + "Пчёлы делают мёд летом.", "cp1251", "Windows-1251", id="late"),
+        pytest.param("plain\n" * 50_000 + "Café au lait", "cp1252", "Windows-1252", id="late"),
     ],
 )
 def test_a_legacy_encoding_is_read_and_named(text, encoding, name):
@@ -56,6 +56,11 @@ def test_a_legacy_encoding_is_read_and_named(text, encoding, name):
     assert item.text == text
     assert item.notes[0].startswith(f"a.txt isn't Unicode, and was read as {name}")
     assert whole_item(Source(text.encode(), "a.txt")).notes == ()
+
+
+def test_the_note_quotes_enough_to_show_a_wrong_guess():
+    source = Source("Roma è bella.".encode("cp1252"), "a.txt")
+    assert f"“{source.text}”" in source.notes[0]
 
 
 def test_an_encoding_can_be_given(tmp_path):

@@ -25,8 +25,7 @@ _LEGACY = {
     "cp949": "EUC-KR",
     "big5hkscs": "Big5",
 }
-_BEYOND_ASCII = re.compile(r"[!-~]{0,12}[^\0-\x7f]\S{0,12}")
-_PLAIN_LINES = re.compile(rb"\A[\t\n\r -~]+\n")
+_BEYOND_ASCII = re.compile(r"[ -~]{0,12}[^\0-\x7f].{0,12}")
 _FENCED = re.compile(r"(\s*)```\w*(\n.*)\n```\s*", re.DOTALL)
 
 
@@ -82,11 +81,11 @@ class Source:
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        """A guessed encoding may be wrong, which a word of the text shows at a glance."""
-        if self.encoding or self._encoding not in _LEGACY or not (word := _BEYOND_ASCII.search(self.text)):
+        """A guessed encoding may be wrong, which a few words of the text show at a glance."""
+        if self.encoding or self._encoding not in _LEGACY or not (sample := _BEYOND_ASCII.search(self.text)):
             return ()
         return (
-            f"{self.short_name} isn't Unicode, and was read as {_LEGACY[self._encoding]}: “{word[0]}”. "
+            f"{self.short_name} isn't Unicode, and was read as {_LEGACY[self._encoding]}: “{sample[0]}”. "
             "If that looks wrong, save it as UTF-8, or give --encoding.",
         )
 
@@ -101,10 +100,8 @@ class Source:
             return self.encoding or "utf-8"
         import chardet
 
-        # It weighs only the start of what it is given, and plain lines say nothing.
-        telling = _PLAIN_LINES.sub(b"", self.content, count=1)
         found = chardet.detect(
-            telling, max_bytes=len(telling) + 1, include_encodings=[*_UNICODE, *_LEGACY], compat_names=False
+            self.content, max_bytes=len(self.content) + 1, include_encodings=[*_UNICODE, *_LEGACY], compat_names=False
         )
         return found["encoding"] or "utf-8"
 
