@@ -125,6 +125,7 @@ def test_rs_row_names(delimiter):
         ("id,text\n1,a\n2,\n3,b", "line 3"),
         ('text\na\n""\nb', "line 3"),
         ('{"text": "a"}\n{"id": 2}\n{"text": "b"}', "row 2"),
+        ('{"text": "a"}\n{"text": NaN}\n{"text": "b"}', "row 2"),
         pytest.param(parquet(text=["a", None, "b"]), "row 2", id="parquet"),
         pytest.param(workbook(S={"A2": "id", "B2": "text", "B3": "a", "A4": 2.0, "B5": "b"}), "row 4", id="workbook"),
     ],

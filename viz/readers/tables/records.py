@@ -1,6 +1,7 @@
 """Tables whose rows name their own columns: JSON, JSON Lines and Parquet."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -92,4 +93,5 @@ def _spelled(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, bytes):  # some programs store text so
         return value.decode(errors="backslashreplace")
-    return "" if value is None else str(value)
+    is_missing = value is None or (isinstance(value, float) and math.isnan(value))  # the second is pandas's way
+    return "" if is_missing else str(value)
