@@ -56,9 +56,10 @@ class Address:
 def _checked_url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        is_valid = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) <= 65535
+    except httpx.InvalidURL, UnicodeError:
+        is_valid = False
+    if not is_valid:
         raise InputError("The server's address must look like http://localhost:8080.")
     if url.userinfo or set(url.params) - {"api-version"}:
         raise InputError(
