@@ -8,21 +8,18 @@ from typing import Any
 from viz.core.errors import InputError
 from viz.readers.text import unfenced
 
-# Between values: white space and the marks of server-sent events.
-_BETWEEN = re.compile(r"(?:\s+|data:|\[DONE\]|(?:event|id|retry)?:.*)*+")
-_ERROR_EVENT = re.compile(r"event: ?error\s+(?:id:.*\s+)?data:")
-_REST_OF_LINE = re.compile(".*")
+_ERROR_EVENT = re.compile(r"event: ?error\s++(?:id:.*+\s++)?data:(.*)")
+# Between values: white space and the marks of other server-sent events.
+_BETWEEN = re.compile(rf"(?:\s+|data:|\[DONE\]|(?!{_ERROR_EVENT.pattern})(?:event|id|retry)?:.*)*+")
 _PRINTED_PYTHON = re.compile(r"(?:\w+:)?[\[(\s]*(?:\{\s*'|[A-Za-z_][\w.]*(?:\(\s*\w+)?=|<.{1,200} at 0x)")
 
 
 def json_values(text: str) -> Iterator[Any]:
     text, decoder, end = unfenced(text), json.JSONDecoder(), 0
     while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
-        if failure := _ERROR_EVENT.search(text, end, gap.end()):
-            line = _REST_OF_LINE.match(text, failure.end())
-            assert line
-            yield error_event(line[0])
-            end = line.end()
+        if failure := _ERROR_EVENT.match(text, gap.end()):
+            yield error_event(failure[1])
+            end = failure.end()
             continue
         try:
             value, end = decoder.raw_decode(text, gap.end())

@@ -32,9 +32,9 @@ Saved = list[Result] | Comparison | Conversation
 def read(source: object, *, encoding: str | None = None) -> Saved:
     """A list of traces, comparisons or choices, or one comparison or conversation, whichever `source` holds.
 
-    It is a path, or a response: a dict, JSON text, an SDK's object, or a list or stream of them.
+    It is a path, or a response: a dict, the text of JSON or events, an SDK's object, or a list or stream of them.
     """
-    if isinstance(source, str) and _JSON_TEXT.match(source):
+    if isinstance(source, str) and ("\n" in source or _JSON_TEXT.match(source)):
         return parse(source, "The response")
     if isinstance(source, str | PathLike):
         file = Source.from_path(source, limit=MAX_SAVED_BYTES, encoding=encoding)
