@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ import viz
 from viz import InputError
 from viz.disk import write_text
 from viz.readers.items import items_in, whole_item
+from viz.readers.messages import parse_messages
 from viz.readers.tables.table import MAX_ITEMS
 from viz.readers.text import MAX_TEXT_BYTES, Source
 
@@ -48,7 +51,7 @@ def test_an_empty_or_binary_file(data, message):
         ("蜜蜂在夏天酿蜜。", "gbk", "GB18030"),
         ("蜜蜂在夏天釀蜜。", "big5", "Big5"),
         ("벌은 여름에 꿀을 만든다.", "cp949", "EUC-KR"),
-        pytest.param("plain\n" * 50_000 + "Café au lait", "cp1252", "Windows-1252", id="late"),
+        pytest.param("The line is plain.\n" * 15_000 + "Café au lait", "cp1252", "Windows-1252", id="late"),
     ],
 )
 def test_a_legacy_encoding_is_read_and_named(text, encoding, name):
@@ -171,3 +174,14 @@ def test_lines():
     assert [item.text for item in parse_items("a\n\n b\u2028c\n \n", "a.txt")] == ["a", " b\u2028c"]
     with pytest.raises(InputError, match="limit of 100,000 items"):
         parse_items("a\n" * (MAX_ITEMS + 1), "a.txt")
+
+
+@pytest.mark.parametrize("layout", ["[{}, {}]", "```json\n[{}, {}]\n```", "{}\n{}", '{{"messages": [{}, {}]}}'])
+def test_a_file_of_messages(layout):
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    assert [message.to_dict() for message in parse_messages(layout.format(*map(json.dumps, chat)))] == chat
+
+
+def test_messages_that_python_printed_are_named_as_that():
+    with pytest.raises(InputError, match="printed Python object"):
+        parse_messages(str([{"role": "user", "content": "Hi"}]))

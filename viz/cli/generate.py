@@ -46,7 +46,7 @@ def generate(
 ) -> None:
     """Write a reply, in colour as it comes."""
     from viz.cli.output import Output
-    from viz.core.prompt import parse_tools
+    from viz.readers.messages import parse_tools
 
     settings = read_settings(typed)
     if verbose:
@@ -61,7 +61,7 @@ def generate(
 def _prompt(
     prompt: str | None, raw: bool, system: str | None, messages: str | None, encoding: str | None
 ) -> str | list[dict[str, Any]]:
-    from viz.core.prompt import parse_messages
+    from viz.readers.messages import parse_messages
 
     if raw and (system or messages):
         raise viz.InputError("--raw uses no chat template, so it can't go with --system or --messages.")

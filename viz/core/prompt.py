@@ -119,7 +119,7 @@ def check_messages(messages: object) -> list[Message]:
     return with_tools(checked, next((message.tools for message in checked if message.tools), None))
 
 
-def _check_tools(tools: object) -> Tools:
+def check_tools(tools: object) -> Tools:
     with explaining_invalid("Expected the tools as a list of JSON schemas"):
         return _TOOLS.validate_python(tools)
 
@@ -127,7 +127,7 @@ def _check_tools(tools: object) -> Tools:
 def with_tools(messages: list[Message], tools: Tools | None) -> list[Message]:
     if not tools:
         return messages
-    checked = _check_tools(tools)
+    checked = check_tools(tools)
     return [message.model_copy(update={"tools": checked}) for message in messages]
 
 
@@ -140,33 +140,6 @@ def with_thinking(messages: list[Message], thinking: bool | None) -> list[Messag
     if thinking is None:
         return messages
     return [message.model_copy(update={"enable_thinking": thinking}) for message in messages]
-
-
-def parse_messages(text: str) -> list[Message]:
-    """A JSON list of messages, or a whole request body that holds one."""
-    data = _parse_json(text)
-    if not isinstance(data, dict):
-        return check_messages(data)
-    return with_tools(check_messages(data.get("messages")), _tools_in(data))
-
-
-def parse_tools(text: str) -> Tools:
-    """A JSON list of tools, or a whole request body that holds one."""
-    data = _parse_json(text)
-    return _check_tools(_tools_in(data) if isinstance(data, dict) else data)
-
-
-def _parse_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"This isn't valid JSON: {error}.") from None
-
-
-def _tools_in(request: dict[str, Any]) -> Any:
-    functions = request.get("functions")  # the older name, whose entries have no wrapper
-    older = [{"type": "function", "function": one} for one in functions] if isinstance(functions, list) else None
-    return request.get("tools") or older
 
 
 def words_in(prompt: Prompt | None) -> str:

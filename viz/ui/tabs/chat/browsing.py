@@ -9,7 +9,8 @@ from viz.backends.model import Model
 from viz.backends.replies import Prompted
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError, TokenhueError
-from viz.core.prompt import check_messages, parse_messages
+from viz.core.prompt import check_messages
+from viz.readers.messages import parse_messages
 from viz.render.assets import render
 from viz.ui import limits
 from viz.ui.events import OnPassage, OnTurns
