@@ -72,9 +72,10 @@ class Source:
         except LookupError:
             raise InputError(f"There is no encoding called “{self.encoding}”. Try a name such as cp1251.") from None
         except ValueError:
-            raise self._not_text() from None
+            kind = self.encoding or "an encoding that could be recognised"
+            raise InputError(f"{self.name} isn't text in {kind}. Save it as UTF-8, or give its --encoding.") from None
         if "\0" in text:
-            raise self._not_text(": it holds a NUL character")
+            raise InputError(f"{self.name} isn't text: it holds a NUL character. Save it as plain text, in UTF-8.")
         if not text.strip():
             raise InputError(f"{self.name} is empty.")
         return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
@@ -104,10 +105,6 @@ class Source:
             self.content, max_bytes=len(self.content) + 1, include_encodings=[*_UNICODE, *_LEGACY], compat_names=False
         )
         return found["encoding"] or "utf-8"
-
-    def _not_text(self, cause: str = "") -> InputError:
-        kind = f"text in {self.encoding}" if self.encoding else "text"
-        return InputError(f"{self.name} isn't {kind}{cause}. Save it as plain text, in UTF-8.")
 
 
 def lines_of(path: str | PathLike[str], limit: int = MAX_TEXT_BYTES) -> Iterator[bytes]:
