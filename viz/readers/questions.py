@@ -65,7 +65,8 @@ def _asked(
 ) -> list[Question | InputError]:
     items = lines_or_cells(source, column)
     # The number and the text come first. A column called "item" takes the number's place.
-    rows = [{"item": 0, column: ""} | item.labels | {column: str(item.text)} for item in items]
+    order: Labels = {"item": 0, column: ""}
+    rows = [order | item.labels | {column: str(item.text)} for item in items]
     for name in filter(None, needed):
         column_named(name, rows[0], source)
     found: list[Question | InputError] = []
