@@ -173,8 +173,8 @@ def test_look_ahead_is_the_local_models_and_fillings_are_lower_bounds(model, smo
     for one, count in ((smol, 16), (model, 3)):
         trace = one.generate(QUESTION, temperature=0, max_tokens=8)
         start, end = spans_of(trace, "Paris")[0]
-        ahead[one] = [row.text for row in one.look_ahead(trace, start - 2, tokens=3, prompt=QUESTION)[:2]]
-        found = one.fillings(trace, start, end, count, prompt=QUESTION)
+        ahead[one] = [row.text for row in one.look_ahead(trace, start - 2, tokens=3)[:2]]
+        found = one.fillings(trace, start, end, count)
         fillings[one] = {row.text: row.probability for row in found.rows}
     assert ahead[model] == ahead[smol]
     assert fillings[model][" Paris"] == pytest.approx(fillings[smol][" Paris"], abs=0.02)

@@ -1,14 +1,13 @@
 """Look-ahead, fillings and attribution on servers: the local model's answers, or what is missing."""
 
-from dataclasses import replace
-
 import pytest
 
 import viz
-from tests.remote import END, HI, answering, completions, vllm
-from tests.support.stand_in import Answer, stand_in
+from tests.remote import END, HALF, HI, answering, completions, vllm
+from tests.support.stand_in import Answer, entry, stand_in
 from tests.tiny import ask
 from viz.analysis.why.places import spans_of
+from viz.core.conversation import Conversation, Turn
 
 PROMPT = ask("The ferry came in. The captain left the house. A few gulls followed it. Who left?")
 TEXT = "It was the captain who left."
@@ -48,12 +47,31 @@ def test_a_server_that_scores_removes_every_sentence(tiny, served):
     assert [one.bits for one in theirs.sources] == pytest.approx([one.bits for one in ours.sources], abs=0.01)
 
 
-def test_a_trace_without_its_prompt_can_be_given_it(served):
-    trace = served.generate(PROMPT, max_tokens=3, seed=1)
-    bare = replace(trace, context_ids=())
-    with pytest.raises(viz.InputError, match="Give it as `prompt`"):
-        served.look_ahead(bare, 1)
-    assert served.look_ahead(bare, 1, 2, prompt=PROMPT)[0].ids == served.look_ahead(trace, 1, 2)[0].ids
+def test_the_command_asks_ollama_with_the_prompt_of_a_reply_or_of_a_conversation(command, tmp_path):
+    def script(path, body):
+        if path == "/api/version":
+            return Answer({"version": "0.24.0"})
+        if body and body.get("_debug_render_only"):
+            return Answer({"_debug_info": {"rendered_template": "|".join(m["content"] for m in body["messages"])}})
+        if path not in ("/api/chat", "/api/generate"):
+            return Answer({}, status=404)
+        return Answer({"response": "Hi", "logprobs": [entry("Hi", HALF)], "done": True, "done_reason": "length"})
+
+    reply, chat, bare = (tmp_path / f"{name}.json" for name in ("reply", "chat", "bare"))
+    with stand_in(script) as server:
+        command("generate", "Who?", "--system", "Secret", "--model", "m", "--server", server.url, "--output", reply)
+        (trace,) = viz.read(reply)
+        conversation = Conversation(owner="")
+        question = conversation.add(Turn(parent=None, role="user", content="Who?"))
+        conversation.add(Turn(parent=question.id, role="assistant", system="Secret")).set_trace(trace)
+        viz.save(conversation, chat)
+        for path in (reply, chat):
+            server.received.clear()
+            assert command("look-ahead", "Hi", path, "--server", server.url).code == 0
+            assert server.received[-1].body["prompt"] == "Secret|Who?Hi"
+        viz.save(trace, bare, with_context=False)
+        assert "isn't recorded" in command("fillings", "Hi", bare, "--server", server.url).err
+    assert "Secret" not in bare.read_text() and chat.read_text().count("Who?") == 2  # the message, and the title
 
 
 def test_a_server_says_what_it_lacks_before_any_request():

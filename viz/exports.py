@@ -168,9 +168,10 @@ def _without_contexts(result: Result) -> Result:
 
 
 def _without_context(trace: Trace) -> Trace:
-    if not trace.context_ids or trace.scoring.get("context") == "none":  # then it is at most a BOS token
+    if not (trace.context_ids or trace.prompt) or trace.scoring.get("context") == "none":  # at most a BOS token
         return trace
-    return replace(trace.without_quoted_context(), context_ids=(), notes=(*trace.notes, _CONTEXT_LEFT_OUT))
+    notes = (*trace.notes, _CONTEXT_LEFT_OUT)
+    return replace(trace.without_quoted_context(), context_ids=(), prompt=None, notes=notes)
 
 
 def _is_compared(first: Result | None) -> bool:

@@ -144,22 +144,19 @@ class Model(ABC):
         """The full distribution from which `trace.tokens[index]` came; one past the end gives the next step's."""
         return run_to_end(self.start_inspecting(trace, index))
 
-    def look_ahead(self, trace: Trace, index: int, tokens: int = 8, *, prompt: Prompt | None = None) -> list[Trace]:
-        """For each row of that token's dropdown: the row, and the `tokens` that then follow greedily.
-
-        `prompt` is needed only by a server that records no ids.
-        """
+    def look_ahead(self, trace: Trace, index: int, tokens: int = 8) -> list[Trace]:
+        """For each row of that token's dropdown: the row, and the `tokens` that then follow greedily."""
         from viz.analysis.why.look_ahead import LookingAhead
 
-        looking = LookingAhead(self, trace, index, tokens, prompt)
+        looking = LookingAhead(self, trace, index, tokens)
         run_to_end(looking.work)
         return looking.traces
 
-    def fillings(self, trace: Trace, start: int, end: int, count: int = 8, *, prompt: Prompt | None = None) -> Fillings:
+    def fillings(self, trace: Trace, start: int, end: int, count: int = 8) -> Fillings:
         """The likeliest whole texts for the place of the words in `trace.tokens[start:end]`."""
         from viz.analysis.why.fillings import FillingSearch
 
-        search = FillingSearch(self, trace, start, end, count, prompt)
+        search = FillingSearch(self, trace, start, end, count)
         run_to_end(search.work)
         return search.finding
 
@@ -239,7 +236,7 @@ class Model(ABC):
     def start_inspecting(self, trace: Trace, index: int) -> Generator[None, None, Step]:
         raise self.refusal("logits")
 
-    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> Replay:
+    def replay(self, trace: Trace, start: int, end: int) -> Replay:
         raise self.refusal("branch")
 
     def start_scoring_message(self, messages: Prompt) -> Scoring:

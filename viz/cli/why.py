@@ -44,8 +44,7 @@ class _Place:
         if self.destination.form == "terminal":
             return terminal_lines(self.trace, finding)
         if self.destination.form == "csv":
-            rows = rows_of(self.trace, finding)
-            return rows_to_csv(rows)
+            return rows_to_csv(rows_of(self.trace, finding))
         return export([self.trace.with_findings(finding)], self.destination.form)
 
 
@@ -64,18 +63,22 @@ def _place(
 ) -> _Place:
     from viz.analysis.why.places import spans_of
     from viz.cli.destination import Destination
+    from viz.core.conversation import Conversation
     from viz.core.results import traces_in
     from viz.exports import FORMATS
     from viz.readers.saved import MAX_SAVED_BYTES, parse
 
     destination = Destination.checked(form, output, FORMATS, [file])
-    traces = traces_in(parse(options.read_input(file, None, MAX_SAVED_BYTES), file))
+    document = parse(options.read_input(file, None, MAX_SAVED_BYTES), file)
+    traces = traces_in(document)
     # A message that was never scored has no model.
     places = [(trace, *span) for trace in traces if trace.model for span in spans_of(trace, text)]
     if len(places) < occurrence:
         found = f"stands only {len(places)} time{'s' if len(places) > 1 else ''} in" if places else "isn't in"
         raise viz.InputError(f"“{text}” {found} the replies or scored texts of this file.")
     trace, start, end = places[occurrence - 1]
+    if isinstance(document, Conversation):
+        trace = document.with_prompt(document.path(document.leaf)[traces.index(trace)], trace)
     if trace.server and not server:
         raise viz.InputError(f"These numbers are from a server ({trace.server}). Name it with --server.")
     loaded = options.load_model(model or trace.model, server, extra_body, device, dtype, revision)

@@ -95,8 +95,8 @@ class Turn:
         return [entry["function"] if isinstance(entry.get("function"), dict) else entry for entry in entries]
 
     def set_trace(self, trace: Trace) -> None:
-        """The trace now says all of it."""
-        self.trace, self.content = trace, trace.text
+        """The trace now says all of it. Its prompt is the turns before it, so that isn't kept again."""
+        self.trace, self.content = replace(trace, prompt=None) if trace.prompt else trace, trace.text
         self.extras = {name: value for name, value in self.extras.items() if name not in _MESSAGE_FIELDS}
 
     def as_message(self, model: str) -> dict[str, Any]:
@@ -272,6 +272,12 @@ class Conversation:
             trace = turn.trace or Trace(model="", finish="scored", tokens=(whole,))
             traces.append(replace(trace, labels={"turn": number, "role": turn.role}))
         return traces
+
+    def with_prompt(self, turn: Turn, trace: Trace) -> Trace:
+        """That turn's trace, with the messages that it answered if a server recorded no ids for them."""
+        if trace.context_ids or not trace.server:
+            return trace
+        return replace(trace, prompt=tuple(self.messages(turn.parent, turn.system, trace.model)))
 
     def messages(self, turn_id: str | None, system: str, model: str, then: Turn | None = None) -> list[dict[str, Any]]:
         """The prompt for whatever follows that turn, or follows `then`, a message to be added below it.

@@ -46,6 +46,7 @@ class Trace:
     labels: Labels = field(default_factory=dict)  # a file's name, or an item's other columns
     rows: Rows = ()  # of a text that was joined from a table's rows: each one's share of it, and its labels
     context_ids: tuple[int, ...] = ()
+    prompt: str | tuple[dict[str, Any], ...] | None = None  # in their place, from a server that goes on by text
     finish: Finish
     sampling: Sampling = field(default_factory=dict)
     earlier_sampling: tuple[tuple[int, Sampling], ...] = ()  # of a branch's kept tokens: up to where, and the settings
@@ -196,6 +197,7 @@ class Trace:
             "version": FORMAT_VERSION,
             **{entry.name: getattr(public, entry.name) for entry in fields(self) if entry.name != "tokens"},
             "context_ids": list(self.context_ids),
+            "prompt": deepcopy(list(self.prompt)) if isinstance(self.prompt, tuple) else self.prompt,
             "labels": dict(self.labels),
             "rows": [[text, dict(labels)] for text, labels in self.rows],
             "sampling": dict(self.sampling),

@@ -14,7 +14,6 @@ from viz.analysis.why.places import whole_words
 from viz.backends.model import Model
 from viz.core.errors import StoreError, TokenhueError
 from viz.core.findings import Attribution, Fillings, Finding
-from viz.core.prompt import Prompt
 from viz.core.trace import Trace
 from viz.render.findings import page_data
 from viz.ui.events import OnPassage
@@ -84,8 +83,7 @@ class _Answer:
                 self._save(trace, self.finding)
 
     def look_ahead(self, trace: Trace) -> Showing:
-        model = self._model(trace)
-        looking = LookingAhead(model, trace, self.question.start, prompt=self._prompt(trace, model))
+        looking = LookingAhead(self._model(trace), self._with_prompt(trace), self.question.start)
         yield from self.job.run(looking.work, lambda: self._report(looking.finding))
         self.finding = looking.finding
 
@@ -93,8 +91,7 @@ class _Answer:
         start, end, _ = whole_words(trace, self.question.start, self.question.end)
         self.finding = _saved(trace, Fillings, start, end)
         if not self.finding:
-            model = self._model(trace)
-            search = FillingSearch(model, trace, start, end, prompt=self._prompt(trace, model))
+            search = FillingSearch(self._model(trace), self._with_prompt(trace), start, end)
             yield from self.job.run(search.work)
             self.finding = search.finding
 
@@ -135,13 +132,11 @@ class _Answer:
     def _model(self, trace: Trace) -> Model:
         return self.job.model_of(trace, may_load=self.question.may_load)
 
-    def _prompt(self, trace: Trace, model: Model) -> Prompt | None:
-        """For a server that records no ids."""
+    def _with_prompt(self, trace: Trace) -> Trace:
         if trace.context_ids or self.question.key.startswith(KEY_PREFIX):
-            return None
+            return trace
         conversation = self.job.services.library.open(self.job.visitor, self.question.conversation)
-        turn = conversation.turn(self.question.turn)
-        return conversation.messages(turn.parent, turn.system, model.name)
+        return conversation.with_prompt(conversation.turn(self.question.turn), trace)
 
     def _report(self, finding: Finding | None, **state: object) -> None:
         found = {"finding": page_data(finding)} if finding else {}

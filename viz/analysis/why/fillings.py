@@ -16,7 +16,6 @@ from viz.backends.replay import Fork, Path
 from viz.core.errors import InputError
 from viz.core.findings import Filling, Fillings
 from viz.core.phrases import ends_word, may_go_on, whole_characters, word_spans
-from viz.core.prompt import Prompt
 from viz.core.reply import Work
 from viz.core.tokens import Candidate
 from viz.core.trace import Trace
@@ -42,15 +41,13 @@ class _Parent:
 
 
 class FillingSearch:
-    def __init__(
-        self, model: Model, trace: Trace, start: int, end: int, count: int = 8, prompt: Prompt | None = None
-    ) -> None:
+    def __init__(self, model: Model, trace: Trace, start: int, end: int, count: int = 8) -> None:
         start, end, self._words = whole_words(trace, start, end)
         if self._words > MAX_WORDS:
             raise InputError(f"This is {self._words:,} words. Select a word, or a phrase of at most {MAX_WORDS}.")
         if not 1 <= count <= MAX_ROWS:
             raise InputError(f"Between 1 and {MAX_ROWS} fillings can be listed, not {count}.")
-        self._replay, self._count = replay_at(model, trace, start, end, prompt), count
+        self._replay, self._count = replay_at(model, trace, start, end), count
         self._own_text = self._cut(b"".join(token.bytes for token in self._replay.selection))[0]
         self._found: defaultdict[str, float] = defaultdict(float)
         self._waiting = [_Node((), b"", 1.0, is_own=True)]

@@ -6,7 +6,6 @@ from viz.analysis.why.places import greedy_settings, replay_at
 from viz.backends.model import Model
 from viz.core.errors import InputError
 from viz.core.findings import LookAhead
-from viz.core.prompt import Prompt
 from viz.core.trace import Trace
 
 MAX_TOKENS = 256
@@ -15,10 +14,10 @@ MAX_TOKENS = 256
 class LookingAhead:
     """Each `next(work)` makes every row a little longer."""
 
-    def __init__(self, model: Model, trace: Trace, index: int, tokens: int = 8, prompt: Prompt | None = None) -> None:
+    def __init__(self, model: Model, trace: Trace, index: int, tokens: int = 8) -> None:
         if not 1 <= tokens <= MAX_TOKENS:
             raise InputError(f"A look-ahead is from 1 to {MAX_TOKENS} tokens long, not {tokens}.")
-        self._replay = replay_at(model, trace, index, index + 1, prompt)
+        self._replay = replay_at(model, trace, index, index + 1)
         token = trace.tokens[index]
         rows = [
             replace(token, origin="forced") if token.is_same_token(row) else token.swapped_for(row)
@@ -36,6 +35,7 @@ class LookingAhead:
         metadata = replace(
             source.cut_at(0),
             context_ids=tuple(source.ids_before(index)) if has_ids else (),
+            prompt=None,
             sampling=self._settings.to_dict(),
             earlier_sampling=(),
             scoring={},

@@ -8,7 +8,6 @@ from viz.backends.model import Model
 from viz.backends.replay import Replay
 from viz.core.errors import InputError
 from viz.core.phrases import places_of, word_spans
-from viz.core.prompt import Prompt
 from viz.core.settings import Settings
 from viz.core.trace import Trace
 
@@ -27,13 +26,13 @@ def check_span(trace: Trace, start: int, end: int) -> None:
         raise InputError(f"There {span}: the trace has {len(trace.tokens)}, counted from 0.")
 
 
-def replay_at(model: Model, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> Replay:
+def replay_at(model: Model, trace: Trace, start: int, end: int) -> Replay:
     check_span(trace, start, end)
     if not model.produced(trace):
         raise InputError(f"These numbers aren't from {model.name} as it is now. Write or score the text again first.")
     if not (start or trace.context_ids or trace.is_context_missing):
         raise InputError("Nothing comes before the first token, so the model made no prediction for it.")
-    return model.replay(trace, start, end, prompt)
+    return model.replay(trace, start, end)
 
 
 def greedy_settings(trace: Trace, tokens: int, alternatives: int = 1) -> Settings:

@@ -231,7 +231,7 @@ class LocalModel(Model):
         settings = Settings.checked(sampling | {"stop": ()}) if sampling else None
         return Step(chunk[-1], self.vocabulary, History(history, reply_length=index), settings)
 
-    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> LocalReplay:
+    def replay(self, trace: Trace, start: int, end: int) -> LocalReplay:
         self._check(trace.ids_before(end), Settings(alternatives=1))
         return LocalReplay(self.decoder, trace, start, end)
 

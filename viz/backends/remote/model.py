@@ -20,7 +20,7 @@ from viz.backends.remote.sampling import field_names, sampling_fields, settings_
 from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
 from viz.core.errors import InputError, ModelError, explaining_invalid, first_line
 from viz.core.parts import starts_in_reasoning
-from viz.core.prompt import CheckedPrompt, Message, Prefix, Prompt, check_text
+from viz.core.prompt import CheckedPrompt, Message, Prefix, check_text
 from viz.core.reply import Generation, Reply, Work
 from viz.core.settings import Settings
 from viz.core.tokens import Token
@@ -113,8 +113,7 @@ class RemoteModel(Model):
         found = isinstance(prompt, list) and _CONTROL_TOKEN.search(prompt[-1].content)
         if found and not self.keeps_control_tokens_as_text:
             notes += (f"The server may have read {found[0]} in the message as a control token, not as text.",)
-        context_ids = prompt if isinstance(prompt, tuple) else ()
-        replies = [self._new_reply(row, context_ids=context_ids, notes=notes) for row in settings]
+        replies = [self._new_reply(row, notes=notes, **self._recorded(prompt)) for row in settings]
         kept = list(takewhile(lambda part: isinstance(part, Token) and not is_alternative_without_id(part), prefix))
         for reply in replies:
             for token in kept:
@@ -122,10 +121,21 @@ class RemoteModel(Model):
                 reply.keep(token)
         return Generation(replies, self._run(prompt, prefix, len(kept), replies))
 
-    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> RemoteReplay:
+    def _recorded(self, prompt: CheckedPrompt) -> dict[str, Any]:
+        """What a trace needs of the prompt, for the model to be put back there."""
+        if isinstance(prompt, tuple):
+            return {"context_ids": prompt}
+        if "ids" in self.supports or "branch" not in self.supports:
+            return {}
+        if isinstance(prompt, str):
+            return {"prompt": prompt}
+        first, *rest = (message.to_dict() for message in prompt)
+        return {"prompt": (first | {"tools": list(prompt[0].tools)} if prompt[0].tools else first, *rest)}
+
+    def replay(self, trace: Trace, start: int, end: int) -> RemoteReplay:
         if "branch" not in self.supports:
             raise self.refusal("branch")
-        return RemoteReplay(self, trace, start, end, prompt)
+        return RemoteReplay(self, trace, start, end)
 
     def _run(self, prompt: CheckedPrompt, prefix: Prefix, already_kept: int, replies: list[Reply]) -> Work:
         request = yield from waiting_for(self._request(prompt, prefix, replies[0].settings.alternatives))

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from viz.backends.model import Model
 from viz.backends.replay import Fork, Path, Replay, Task
-from viz.core.errors import InputError
 from viz.core.phrases import ends_word
 from viz.core.prompt import Prompt
 from viz.core.reply import Generation, Reply, Work
@@ -24,16 +23,11 @@ class RemoteReplay(Replay):
     lists_all_options = False
     paths_at_once, most_paths = 4, 40
 
-    def __init__(self, model: Model, trace: Trace, start: int, end: int, prompt: Prompt | None) -> None:
+    def __init__(self, model: Model, trace: Trace, start: int, end: int) -> None:
         super().__init__(trace, start, end, trace.window or model.context_length)
         self._model = model
-        has_ids = "ids" in model.supports and not trace.is_context_missing
-        settled = min(start - len(self.kept), len(trace.known_ids)) if has_ids else 0
-        if has_ids:
-            prompt = trace.ids_before(settled)[self.first_seen :]
-        if not prompt:
-            raise InputError("The prompt that came before these tokens isn't recorded with them. Give it as `prompt`.")
-        self._prompt = prompt
+        settled = 0 if trace.prompt else min(start - len(self.kept), len(trace.known_ids))
+        self._prompt: Prompt = trace.prompt or trace.ids_before(settled)[self.first_seen :]
         self.kept = trace.tokens[settled:start]
         self._steps: dict[Path, Sequence[Token]] = {}  # the tokens of each path, and the step that came after it
 

@@ -21,7 +21,7 @@ from viz.backends.replies import PlacedReply, ReplyFinder
 from viz.backends.scoring import Scorable, Scoring, counted_tokens
 from viz.backends.windows import Window, noting_windows, windows
 from viz.core.errors import InputError, ModelError, naming_failure
-from viz.core.prompt import Message, Prompt
+from viz.core.prompt import Message
 from viz.core.reply import Reply, Work
 from viz.core.settings import VLLM, Settings
 from viz.core.tokens import Token
@@ -145,8 +145,8 @@ class Vllm(ByIds):
     def _threads(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.concurrency)
 
-    def replay(self, trace: Trace, start: int, end: int, prompt: Prompt | None = None) -> RemoteReplay:
-        return VllmReplay(self, trace, start, end, prompt)
+    def replay(self, trace: Trace, start: int, end: int) -> RemoteReplay:
+        return VllmReplay(self, trace, start, end)
 
     @property
     def _window(self) -> int | None:
