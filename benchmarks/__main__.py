@@ -34,9 +34,7 @@ GROUPS = {
     "classes": "vocabulary",
     "server": "remote",
     "visitors": "remote",
-    "start_up": "interfaces",
-    "scoring": "interfaces",
-    "exports": "interfaces",
+    "interfaces": "interfaces",
 }
 
 if __name__ == "__main__":
@@ -50,7 +48,9 @@ if __name__ == "__main__":
     if unknown := set(chosen) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
-    print("| Work | Tokenhue | Baseline | Ratio | Must; aim |\n|---|--:|--:|--:|---|", flush=True)
+    heading = None
     for group in chosen:
         for row in getattr(import_module(f"benchmarks.{GROUPS[group]}"), group)():
+            if row.heading != heading:
+                print(f"\n{(heading := row.heading)}")
             print(row, flush=True)

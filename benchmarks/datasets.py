@@ -81,7 +81,7 @@ def items() -> Iterator[Row]:
     from tests.tiny import save_tiny
 
     with TemporaryDirectory() as folder:
-        model = save_tiny(Path(folder, "model"))  # type: ignore[no-untyped-call]
+        model = save_tiny(Path(folder, "model"))
         many, few = (in_fresh_process(partial(_score_to_json, model, count, folder)) for count in (20_000, 2000))
     yield Row("peak memory, 20,000 items to JSON against 2,000", many, few, "GB", "about 1x", is_cost=True)
 

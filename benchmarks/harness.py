@@ -20,6 +20,8 @@ PROSE = re.sub(r"[ \n*=-]+", " ", " ".join(topics[name] for name in ("execmodel"
 
 @dataclass
 class Row:
+    heading = "| Work | Tokenhue | Baseline | Ratio | Must; aim |\n|---|--:|--:|--:|---|"
+
     work: str
     ours: float
     baseline: float | None
