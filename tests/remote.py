@@ -4,6 +4,8 @@ import json
 import math
 from contextlib import contextmanager
 
+from jinja2 import TemplateError
+
 import viz
 from tests.support.stand_in import Answer, delta, entry, openai, stand_in
 
@@ -85,7 +87,10 @@ def vllm(model, max_model_len=2048):
         if path == "/v1/models":
             return Answer({"data": [{"id": "served", "owned_by": "vllm", "max_model_len": max_model_len}]})
         if path == "/tokenize":
-            return Answer({"tokens": tokenize(body)})
+            try:
+                return Answer({"tokens": tokenize(body)})
+            except TemplateError as error:
+                return refusal(400, str(error))
         if path == "/detokenize":
             return Answer({"prompt": tokenizer.decode(body["tokens"])})
         if len(body["prompt"]) + body["max_tokens"] > max_model_len:

@@ -5,6 +5,8 @@ import json
 import pytest
 
 import viz
+from tests.remote import vllm
+from tests.support.stand_in import stand_in
 from tests.thinkers import (
     CALL,
     CHANNELS,
@@ -17,7 +19,7 @@ from tests.thinkers import (
     prompt_text,
     say,
 )
-from tests.tiny import END, PROSE, ask, plain_model, save_tiny, tiny_tokenizer, worst_error
+from tests.tiny import CHATML, END, PROSE, ask, plain_model, save_tiny, tiny_tokenizer, worst_error
 from viz import InputError
 from viz.analysis.branching import branch_reply
 from viz.analysis.replies import scoring_last_reply
@@ -38,6 +40,10 @@ AGENT = [
     {"role": "tool", "tool_call_id": "t1", "content": "4 m"},
 ]
 AGENT_AS_TEMPLATES_TAKE_IT = [AGENT[0], {"role": "assistant", "content": "", "tool_calls": [CALL]}, AGENT[2]]
+EFFORT = (
+    "{% if reasoning_effort is defined and reasoning_effort not in ACCEPTED %}{{ raise_exception('No') }}{% endif %}"
+    "Reasoning: {{ reasoning_effort | default('usual') }}"
+)
 every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
 
 
@@ -201,6 +207,18 @@ def test_the_thinking_switch(model, kind, thinking):
     assert prompt_text(model, trace) == expected(model, ask("a"), enable_thinking=thinking)
     assert trace.is_all_reasoning == (kind is PREFILLED and thinking)
     assert ("thinking" in model.supports) == (kind is not CHANNELS) == (not trace.notes)
+
+
+@pytest.mark.parametrize(("accepted", "least"), [("['low', 'medium', 'high']", "low"), ("['none', 'high']", "none")])
+def test_a_template_with_levels_of_effort_is_switched_between_the_ends(tmp_path, accepted, least):
+    template = EFFORT.replace("ACCEPTED", accepted) + CHATML
+    local = viz.load(save_tiny(tmp_path, tokenizer=tiny_tokenizer(template)))
+    with stand_in(vllm(local)) as server:
+        for model in (local, viz.load(server=server.url)):
+            for thinking, effort in ((None, "usual"), (True, "high"), (False, least)):
+                trace = model.generate(ask("a"), thinking=thinking, max_tokens=1)
+                assert prompt_text(local, trace).startswith(f"Reasoning: {effort}<|im_start|>")
+                assert any("always reasons" in note for note in trace.notes) == (effort == "low")
 
 
 def test_a_reply_spent_on_reasoning_says_so_and_goes_on(models):

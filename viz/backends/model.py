@@ -11,6 +11,7 @@ from viz.backends.parsing import parse_reply
 from viz.backends.replay import Replay
 from viz.backends.replies import PlacedReply, Prompted
 from viz.backends.scoring import Scorable, Scoring, option_items, scorables
+from viz.backends.thinking import USUAL_SWITCH
 from viz.core.choice import CHOICE_ALTERNATIVES, Choice, Question
 from viz.core.errors import InputError, ModelError
 from viz.core.findings import Attribution, Fillings
@@ -59,6 +60,7 @@ class Model(ABC):
     probabilities: Probabilities = "raw"
     items_at_once = 1  # how many it needs in hand to be kept busy, however long they are
     supports = frozenset((*ABILITIES, *SETTINGS))
+    thinking_switch = USUAL_SWITCH
 
     @property
     def has_reasoning(self) -> bool:
@@ -205,6 +207,8 @@ class Model(ABC):
             if settings.thinking is not None and (isinstance(checked, str) or not has_switch):
                 cause = "Raw text has no thinking switch." if has_switch else self.why_not("thinking")
                 reply.add_notes(f"{cause} The Thinking setting changed nothing.")
+            elif settings.thinking is False and self.thinking_switch.note_when_off:
+                reply.add_notes(self.thinking_switch.note_when_off)
         return generation
 
     def parse_reply(self, trace: Trace, tools: Tools) -> Trace:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from viz.core.prompt import Message, with_thinking, with_tools
+from viz.core.prompt import Message, with_tools
 
 MARK = "a1b2c3d4e"  # a template has a place for a thing if this comes through
 QUESTION = Message(role="user", content="?")
@@ -22,7 +22,6 @@ def _result(content: str) -> Message:
     return Message(role="tool", content=content, tool_call_id="call00001", name="f")
 
 
-THINKING_ON, THINKING_OFF = with_thinking([QUESTION], True), with_thinking([QUESTION], False)
 TOOL_PROBES = {
     "tool definitions": with_tools([QUESTION], _definition(MARK)),
     "tool calls": with_tools([QUESTION, _call(MARK), _result("4")], _definition("f")),

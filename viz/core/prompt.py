@@ -89,13 +89,6 @@ class Message(BaseModel, frozen=True):
         standard = {"reasoning": reasoning, "tool_calls": calls, "tools": given.get("tools") or ()}
         return {**optional_content, **given, **standard}
 
-    @property
-    def template_variables(self) -> dict[str, bool]:
-        """The thinking switch, by both of the names that templates have for it."""
-        if self.enable_thinking is None:
-            return {}
-        return {"enable_thinking": self.enable_thinking, "thinking": self.enable_thinking}
-
     def to_dict(self) -> dict[str, Any]:
         """As a chat template takes it. A template may test for a field, so empty ones are left out."""
         optional = {
@@ -136,7 +129,7 @@ def tools_of(checked: object) -> Tools:
     return checked[-1].tools if isinstance(checked, list) else ()
 
 
-def with_thinking(messages: list[Message], thinking: bool | None) -> list[Message]:
+def _with_thinking(messages: list[Message], thinking: bool | None) -> list[Message]:
     if thinking is None:
         return messages
     return [message.model_copy(update={"enable_thinking": thinking}) for message in messages]
@@ -159,4 +152,4 @@ def check_prompt(prompt: Prompt, tools: Tools | None = None, thinking: bool | No
     if is_ids:
         with explaining_invalid("Expected a list of token ids"):
             return TypeAdapter(tuple[int, ...]).validate_python(list(prompt))
-    return with_thinking(with_tools(check_messages(prompt), tools), thinking)
+    return _with_thinking(with_tools(check_messages(prompt), tools), thinking)

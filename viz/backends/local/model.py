@@ -15,7 +15,7 @@ from viz.backends.local.placement import Placement
 from viz.backends.local.replay import LocalReplay
 from viz.backends.local.scoring import Scorer, Text
 from viz.backends.local.source import Source
-from viz.backends.local.template import has_reasoning, has_thinking_switch, prompt_end
+from viz.backends.local.template import has_reasoning, prompt_end, thinking_switch
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import Model
 from viz.backends.parsing import parse_reply
@@ -44,7 +44,9 @@ class LocalModel(Model):
         self.context_length = decoder.context_length
         self.logit_count = logit_count
         self.has_chat_template = bool(self.vocabulary.tokenizer.chat_template)
-        if not has_thinking_switch(self.vocabulary):
+        if switch := thinking_switch(self.vocabulary):
+            self.thinking_switch = switch
+        else:
             self.supports -= {"thinking"}
         self.reply_finder = _reply_finder(self.vocabulary)
 

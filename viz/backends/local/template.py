@@ -1,12 +1,15 @@
 """A tokenizer's chat template: the text that it makes of messages, and what it has a place for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 
 from jinja2 import TemplateError
 
 from viz.backends.local.vocabulary import Vocabulary
-from viz.backends.probes import MARK, QUESTION, THINKING_OFF, THINKING_ON, TOOL_PROBES, tool_parts_in
+from viz.backends.probes import MARK, QUESTION, TOOL_PROBES, tool_parts_in
 from viz.backends.scoring import TRANSCRIPT_END
+from viz.backends.thinking import THINKING_SWITCHES, ThinkingSwitch, Variables
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS, find_parts, starts_in_reasoning
 from viz.core.prompt import Message
@@ -17,8 +20,10 @@ def render(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generatio
         # A reply that came from this format brings its own leading space.
         lines = (f"{turn.role.title()}:{'' if turn.ids else ' '}{turn.content}\n" for turn in messages)
         return "".join(lines) + (TRANSCRIPT_END if add_generation_prompt else "")
+    switch = thinking_switch(vocabulary)
+    variables = switch.variables(messages[-1].enable_thinking) if switch else {}
     try:
-        return _apply(vocabulary, messages, add_generation_prompt)
+        return _apply(vocabulary, messages, add_generation_prompt, variables)
     except (TemplateError, TypeError) as error:  # the second: it joins text to a value of another kind
         lacking = tool_parts_without_place(vocabulary, messages)
         cause = f" It has no place for {' or '.join(lacking)}." if lacking else ""
@@ -29,8 +34,13 @@ def prompt_end(vocabulary: Vocabulary, ids: Sequence[int]) -> str:
     return "".join(vocabulary.spell(ids[-PROMPT_END_TOKENS:]))
 
 
-def has_thinking_switch(vocabulary: Vocabulary) -> bool:
-    return _probe(vocabulary, THINKING_ON) != _probe(vocabulary, THINKING_OFF)
+@lru_cache(maxsize=4)
+def thinking_switch(vocabulary: Vocabulary) -> ThinkingSwitch | None:
+    for switch in THINKING_SWITCHES if vocabulary.tokenizer.chat_template else ():
+        with suppress(TemplateError, TypeError):
+            if _apply(vocabulary, [QUESTION], True, switch.on) != _apply(vocabulary, [QUESTION], True, switch.off):
+                return switch
+    return None
 
 
 def has_reasoning(vocabulary: Vocabulary) -> bool:
@@ -62,18 +72,20 @@ def _probe(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generatio
     if not vocabulary.tokenizer.chat_template:
         return render(vocabulary, messages)
     try:
-        return _apply(vocabulary, messages, add_generation_prompt)
+        return _apply(vocabulary, messages, add_generation_prompt, {})
     except TemplateError, TypeError:
         return ""
 
 
-def _apply(vocabulary: Vocabulary, messages: Sequence[Message], add_generation_prompt: bool) -> str:
+def _apply(
+    vocabulary: Vocabulary, messages: Sequence[Message], add_generation_prompt: bool, variables: Variables
+) -> str:
     return str(
         vocabulary.tokenizer.apply_chat_template(
             [message.to_dict() for message in messages],
             tools=list(messages[-1].tools) or None,
             tokenize=False,
             add_generation_prompt=add_generation_prompt,
-            **messages[-1].template_variables,
+            **variables,
         )
     )

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from viz.backends.probes import THINKING_OFF, THINKING_ON
+from viz.backends.probes import QUESTION
 from viz.backends.remote.connection import Body, RefusedError
 from viz.backends.remote.model import RemoteModel, Request, is_alternative_without_id, typed_token
+from viz.backends.thinking import THINKING_SWITCHES
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS
 from viz.core.prompt import CheckedPrompt, Message, Prefix, check_text
@@ -52,9 +53,12 @@ class ByIds(RemoteModel):
         return True
 
     async def ask_about_thinking(self) -> None:
-        with suppress(RefusedError, InputError):  # a base model has no template to ask
-            if await self._encode_chat(THINKING_ON) != await self._encode_chat(THINKING_OFF):
-                return
+        on, off = ([QUESTION.model_copy(update={"enable_thinking": thinking})] for thinking in (True, False))
+        for switch in THINKING_SWITCHES:
+            self.thinking_switch = switch
+            with suppress(RefusedError, InputError):  # the template may refuse a value, and a base model has none
+                if await self._encode_chat(on) != await self._encode_chat(off):
+                    return
         self.supports -= {"thinking"}
 
     async def _render(self, messages: list[Message]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from viz.backends.remote.connection import Body
+from viz.backends.thinking import ThinkingSwitch
 from viz.core.prompt import Message
 from viz.core.settings import LLAMA_CPP, OLLAMA, OPENAI, SGLANG, VLLM
 
@@ -17,7 +18,7 @@ _REASONING_FIELDS = {
 }
 
 
-def chat_body(messages: Sequence[Message], server: str) -> Body:
+def chat_body(messages: Sequence[Message], server: str, switch: ThinkingSwitch) -> Body:
     # OpenAI's API has no field for reasoning. The services that add one want it back only amid calls to tools.
     last_question = max((place for place, message in enumerate(messages) if message.role == "user"), default=-1)
     first_with_reasoning = last_question if server == OPENAI else 0
@@ -27,7 +28,7 @@ def chat_body(messages: Sequence[Message], server: str) -> Body:
     else:
         _number_calls(turns)
     tools = {"tools": list(messages[-1].tools)} if messages[-1].tools else {}
-    return {"messages": turns} | tools | _thinking(messages[-1], server)
+    return {"messages": turns} | tools | _thinking(messages[-1].enable_thinking, server, switch)
 
 
 def _turn(message: Message, server: str, with_reasoning: bool) -> Body:
@@ -65,11 +66,11 @@ def _name_results(turns: list[Body]) -> None:
             turn["tool_name"] = name
 
 
-def _thinking(message: Message, server: str) -> Body:
-    if message.enable_thinking is None:
+def _thinking(thinking: bool | None, server: str, switch: ThinkingSwitch) -> Body:
+    if thinking is None:
         return {}
     if server == OLLAMA:
-        return {"think": message.enable_thinking}
+        return {"think": thinking}
     if server == OPENAI:
-        return {"reasoning_effort": "medium" if message.enable_thinking else "none"}
-    return {"chat_template_kwargs": message.template_variables}
+        return {"reasoning_effort": "medium" if thinking else "none"}
+    return {"chat_template_kwargs": switch.variables(thinking)}

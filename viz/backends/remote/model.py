@@ -86,7 +86,7 @@ class RemoteModel(Model):
         return self._places[part]
 
     def _chat_body(self, messages: list[Message]) -> Body:
-        return chat_body(messages, self.server)
+        return chat_body(messages, self.server, self.thinking_switch)
 
     def _sampling(self, settings: Settings) -> Body:
         return sampling_fields(settings, self.server)

@@ -1,0 +1,26 @@
+"""The variables by which chat templates switch reasoning on and off."""
+
+from typing import NamedTuple
+
+type Variables = dict[str, bool | str]
+
+
+class ThinkingSwitch(NamedTuple):
+    on: Variables
+    off: Variables
+    note_when_off: str = ""
+
+    def variables(self, thinking: bool | None) -> Variables:
+        return {} if thinking is None else self.on if thinking else self.off
+
+
+USUAL_SWITCH = ThinkingSwitch(
+    {"enable_thinking": True, "thinking": True}, {"enable_thinking": False, "thinking": False}
+)
+_HIGH: Variables = {"reasoning_effort": "high"}
+# A template has the first of these whose two positions it accepts, and writes differently.
+THINKING_SWITCHES = (
+    USUAL_SWITCH,
+    ThinkingSwitch(_HIGH, {"reasoning_effort": "low"}, "This model always reasons, so it was asked for low effort."),
+    ThinkingSwitch(_HIGH, {"reasoning_effort": "none"}),
+)
