@@ -8,7 +8,7 @@ import viz
 from viz import InputError
 from viz.disk import write_text
 from viz.readers.items import items_in, whole_item
-from viz.readers.messages import parse_messages
+from viz.readers.messages import parse_messages, parse_tools
 from viz.readers.tables.table import MAX_ITEMS
 from viz.readers.text import MAX_TEXT_BYTES, Source
 
@@ -180,6 +180,15 @@ def test_lines():
 def test_a_file_of_messages(layout):
     chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
     assert [message.to_dict() for message in parse_messages(layout.format(*map(json.dumps, chat)))] == chat
+
+
+def test_one_row_of_chat_data_is_a_file_of_messages():
+    row = {"system": "Be brief.", "conversations": [{"from": "Human", "value": "Hi"}], "functions": [{"name": "f"}]}
+    system, user = parse_messages(json.dumps([row]))
+    assert [(one.role, one.content) for one in (system, user)] == [("system", "Be brief."), ("user", "Hi")]
+    assert user.tools == parse_tools(json.dumps(row)) == ({"type": "function", "function": {"name": "f"}},)
+    with pytest.raises(InputError, match="holds 2 conversations"):
+        parse_messages(json.dumps([row, row]))
 
 
 def test_messages_that_python_printed_are_named_as_that():

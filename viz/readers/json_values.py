@@ -14,6 +14,20 @@ _BETWEEN = re.compile(rf"(?:\s+|data:|\[DONE\]|(?!{_ERROR_EVENT.pattern})(?:even
 _PRINTED_PYTHON = re.compile(r"(?:\w+:)?[\[(\s]*(?:\{\s*'|[A-Za-z_][\w.]*(?:\(\s*\w+)?=|<.{1,200} at 0x)")
 
 
+def json_value(text: str) -> Any:
+    """Of one line or one cell, so a fault's place in it isn't given."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"This isn't valid JSON: {getattr(error, 'msg', 'it is too large')}.") from None
+
+
+def json_entries(text: str) -> Iterator[Any]:
+    """Of a list, which may also be written an entry a line."""
+    for value in json_values(text):
+        yield from value if isinstance(value, list) else [value]
+
+
 def json_values(text: str) -> Iterator[Any]:
     text, decoder, end = unfenced(text), json.JSONDecoder(), 0
     while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from viz.core.errors import InputError, first_line
-from viz.readers.json_values import json_values
+from viz.readers.json_values import json_entries
 from viz.readers.tables.table import (
     MAX_ROWS,
     UNPACKED_SHARE,
@@ -24,8 +24,7 @@ _PARQUET_MARK = b"PAR1"
 
 def json_records(source: Source) -> Iterator[Any]:
     try:
-        for value in json_values(source.text):
-            yield from value if isinstance(value, list) else [value]
+        yield from json_entries(source.text)
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
 
