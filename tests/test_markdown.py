@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from tests.support.markdown import replies, token_of, tokens_of
+from tests.support.markdown import replies, token_of, tokens_of, well_formed
 from viz.render.body import LiveBody, body
 from viz.render.spans import Spans
 
@@ -68,15 +68,31 @@ def test_every_token_is_drawn_with_all_its_characters_in_order(tokens, markdown,
         "A **bold** and *leaning* and _also_ word, ~~not this~~, `a*b*c` and __two words__.",
         "**a *b* c**, *a **b** c*, **a *b***, ***both*** and **`code**`**",
         "(**Note:** see [the *page*](https://a.example/a_b_(c)))",
+        "***Note:** see **/etc/hosts** first*, then ***this* one** and *2 * 3*",
         "2 * 3 * 4, snake_case_name, \\*not this\\* and **unclosed",
     ],
 )
 def test_ordinary_emphasis_agrees_with_commonmark(text):
-    ours, reference = whole(tokens_of(text)), parsed(MarkdownIt().enable("strikethrough").render(text))
-    for markup in ours.iterfind(".//*[@class='markup']"):
-        markup.clear()
-    for tag in ("strong", "em", "s", "code", "a"):
-        assert texts(ours, tag) == texts(reference, tag)
+    assert_styled_as_commonmark(text)
+
+
+@settings(max_examples=200)
+@given(well_formed)
+def test_well_formed_markdown_agrees_with_commonmark(text):
+    assert_styled_as_commonmark(text)
+
+
+def assert_styled_as_commonmark(text):
+    ours, reference = whole(tokens_of(text)), parsed(MarkdownIt().enable(["strikethrough", "table"]).render(text))
+    for markup in ours.iter():
+        if markup.get("class") in ("markup", "aside", "edge", "delimiter"):
+            markup.clear()
+    for root in (ours, reference):
+        for element in root.iterfind(".//pre/code"):
+            element.tag = "span"
+    for tag in ("strong", "em", "s", "code", "a", "pre", "h2", "blockquote", "th", "td"):
+        found, expected = ([one.strip() for one in texts(root, tag) if one] for root in (ours, reference))
+        assert found == expected, tag
 
 
 @pytest.mark.parametrize(
@@ -84,6 +100,7 @@ def test_ordinary_emphasis_agrees_with_commonmark(text):
     [
         "2*3*4 and x**2 + y**2 and (a+b)*c*(d+e)",
         "__init__.py, __name__ == '__main__', f(*args, **kwargs), src/**/*.py",
+        "**/tests/** and **/*.py, or **/a.py,**/b.py",
         r"\(a *b* c\), \[x _i_ y\], $a *b* c$ and \{1, 2\}",
         "$$\n- a *b* c\n$$",
         "1912.",

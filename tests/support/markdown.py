@@ -14,6 +14,25 @@ FRAGMENTS = [
 documents = st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=14).map("".join)
 
 
+def _phrases(marks, depth=2):
+    """Words and styled phrases. No style is inside itself."""
+    words = st.sampled_from(["bees", "Note:", "é猫", "1.5", "(so)", '"it"', "`a*b*`", "``a`b``", "$5"])
+    if not depth:
+        return words
+    styled = [_phrases(marks - {mark}, depth - 1).map(mark.format) for mark in sorted(marks)]
+    return st.lists(st.one_of(words, *styled), min_size=1, max_size=3).map(" ".join)
+
+
+_BLOCKS = [
+    *("{} end.", "## {}", "> {}", "- {}\n- b", "1. a\n   - {}", "```py\n{}\n```", "~~~\n```\n{}\n~~~"),
+    *("| a | b |\n|---|--:|\n| {} | c |", "a | b\n:-- | ---\nc | {}"),
+]
+_inline = _phrases({"**{}**", "*{}*", "_{}_", "~~{}~~", "[{}](https://a.example/a_b)"})
+well_formed = st.lists(st.builds(str.format, st.sampled_from(_BLOCKS), _inline), min_size=1, max_size=3).map(
+    "\n\n".join
+)
+
+
 def token_of(text, data=None):
     return Token(id=7, text=text, bytes=data or text.encode(), origin="given", logprob=-1.0)
 

@@ -23,14 +23,16 @@ _VERBATIM = re.compile(
     re.VERBOSE,
 )
 _NOT_AN_OPERATOR = r"(?<![0-9A-Za-zΑ-ω)\]}/*^])"
+_REST_OF_GLOB = r"/(?![^*]*+(?<!/)\*\*(?!/))"  # **/*.py or **/tests/**, unlike **/etc/hosts**
 _STYLED = re.compile(
     rf"""
     (?=[`*_~\[]) (?:
       (?P<ticks>`++) (?P<code>{_MASK}+) (?P=ticks)
     | {_NOT_AN_OPERATOR} (?:
           \*\*\* (?!\s) (?P<both>[^*]+) (?<!\s) \*\*\*
-        | \*\* (?![\s/]) (?P<strong>(?: [^*] | \*(?!\*) | \*(?=\*\*(?!\*)) )++) (?<!\s) \*\* (?!(?<=/\*\*)/)
-        | \* (?![\s.,/)]) (?P<em>(?: [^*] | \*\*[^*]+\*\* )++) (?<![\s(/]) \* (?![0-9A-Za-z*])
+        | \*\* (?! \s | \*[^*]++\*\* | {_REST_OF_GLOB} )
+          (?P<strong>(?: [^*] | \*(?!\*) | \*(?=\*\*(?!\*)) )++) (?<!\s) \*\* (?!(?<=/\*\*)/)
+        | \* (?![\s.,/)]) (?P<em>(?: [^*] | \*\*[^*]+\*\* | (?<=\ )\*\  )++) (?<![\s(/]) \* (?![0-9A-Za-z*])
       )
     | (?<!\w) __ (?=[^\s_]+\s) (?P<strong_>[^_]+) (?<!\s) __ (?!\w)
     | (?<!\w) _ (?![\s{{]) (?P<em_>[^_]+) (?<!\s) _ (?!\w)
@@ -63,24 +65,24 @@ class Inline:
         return [Element("span", attributes, self.plain(start, end))] if start < end else []
 
     def styled(self, start: int, end: int) -> list[Node]:
-        nodes = []
-        for match in _STYLED.finditer(self.masked, start, end):
-            nodes += self.plain(start, match.start()) + self._construct(match)
-            start = match.end()
-        return nodes + self.plain(start, end)
+        nodes, done = [], start
+        for match in _STYLED.finditer(self.masked[start:end]):  # a slice, so that the marks around it don't count
+            nodes += self.plain(done, start + match.start()) + self._construct(match, start)
+            done = start + match.end()
+        return nodes + self.plain(done, end)
 
-    def _construct(self, match: re.Match[str]) -> list[Node]:
+    def _construct(self, match: re.Match[str], offset: int) -> list[Node]:
         kind = match.lastgroup or ""
-        start, end = match.span(kind)
+        before, after, start, end = (offset + place for place in (*match.span(), *match.span(kind)))
         attributes, closing = "", MARKUP
         if kind == "a":
-            address = self.text[end + 2 : match.end() - 1].partition(" ")[0]
+            address = self.text[end + 2 : after - 1].partition(" ")[0]
             if not address.startswith(("http://", "https://")):
-                return self.plain(*match.span())
+                return self.plain(before, after)
             attributes, closing = f' href="{escape(address)}" target="_blank" rel="noreferrer"', ASIDE
         content = self.styled(start, end)
         if kind == "both":
             element = Element("strong", "", [Element("em", "", content)])
         else:
             element = Element(kind.rstrip("_"), attributes, content)
-        return [*self.wrapped(match.start(), start), element, *self.wrapped(end, match.end(), closing)]
+        return [*self.wrapped(before, start), element, *self.wrapped(end, after, closing)]
