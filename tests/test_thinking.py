@@ -22,7 +22,7 @@ from tests.thinkers import (
 from tests.tiny import CHATML, END, PROSE, ask, plain_model, save_tiny, tiny_tokenizer, worst_error
 from viz import InputError
 from viz.analysis.branching import branch_reply
-from viz.analysis.replies import scoring_last_reply
+from viz.analysis.replies import ReplyScorer, scoring_last_reply
 from viz.backends.model import run_to_end
 from viz.core.conversation import Conversation, Turn
 from viz.core.packing import PackedTrace, pack
@@ -314,6 +314,20 @@ def test_someone_elses_reply_is_scored_as_the_template_writes_it(model, kind, an
     seen = [*trace.context_ids, *trace.ids]
     assert seen == whole[: len(seen)] and len(whole) - len(seen) <= 1
     assert worst_error(trace, plain_model(model.name)) < 1e-4
+
+
+def test_the_replies_of_a_long_import_mostly_share_their_start(models, monkeypatch):
+    model = models["written"]
+    monkeypatch.setattr(model, "context_length", 300)
+    scorer, messages, counts = ReplyScorer(model), [{"role": "system", "content": "Be brief."}], []
+    for number in range(30):
+        messages += [*ask(f"Is {number} odd?"), {"role": "assistant", "content": "Yes", "reasoning_content": "hm"}]
+        trace = run_to_end(scorer.scoring_last(messages))
+        counts.append(dropped := trace.dropped_messages)
+        kept = [messages[0], *messages[1 + dropped :]]
+        assert kept[1]["role"] == "user" and prompt_text(model, trace) == expected(model, kept[:-1])
+        assert [f"the {dropped} oldest" in note for note in trace.notes] == [True] * bool(dropped)
+    assert 2 < len(set(counts)) < sum(map(bool, counts)) * 2 / 3
 
 
 def test_a_plain_answer_is_not_scored_as_reasoning(models, tiny):

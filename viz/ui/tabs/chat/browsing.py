@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from viz.analysis.replies import scoring_last_reply, scoring_prompted
+from viz.analysis.replies import ReplyScorer, scoring_prompted
 from viz.backends.model import Model
 from viz.backends.replies import Prompted
 from viz.core.conversation import Conversation
@@ -124,6 +124,7 @@ def score_turns(writer: Writer, model: Model, leaf: str | None) -> Showing:
     job, conversation = writer.job, writer.conversation
     unscored = [turn for turn in conversation.path(leaf) if turn.text and not turn.model]
     prompted = _prompted(conversation, model, leaf) if any(turn.role == "assistant" for turn in unscored) else {}
+    scorer = ReplyScorer(model)
     try:
         for done, turn in enumerate(unscored):
             job.check_room()
@@ -135,7 +136,7 @@ def score_turns(writer: Writer, model: Model, leaf: str | None) -> Showing:
                 writer.save(turn)
             elif turn.role == "assistant" and (turn.parent or turn.system) and "score" in model.supports:
                 messages = conversation.messages(turn.parent, turn.system, model.name)
-                turn.trace = yield from job.run(scoring_last_reply(model, [*messages, turn.as_message(model.name)]))
+                turn.trace = yield from job.run(scorer.scoring_last([*messages, turn.as_message(model.name)]))
                 writer.save(turn)
     finally:
         if unscored:
