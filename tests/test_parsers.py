@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
-import httpx
+import httpx2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -118,7 +118,7 @@ def test_a_live_stream_of_events_may_be_cut_anywhere(stream, size):
             yield data[start : start + size]
 
     async def values():
-        return [value async for value in connection._values(httpx.Response(200, content=packets(text.encode())))]
+        return [value async for value in connection._values(httpx2.Response(200, content=packets(text.encode())))]
 
     assert asyncio.run(values()) == chunks
 

@@ -4,7 +4,7 @@ import os
 import re
 from ipaddress import ip_address
 
-import httpx
+import httpx2
 
 from viz.core.errors import InputError
 
@@ -53,11 +53,11 @@ class Address:
         return re.sub(rf"\b{re.escape(self.host)}(:\d+)?\b", "[server]", message)
 
 
-def _checked_url(text: str) -> httpx.URL:
+def _checked_url(text: str) -> httpx2.URL:
     try:
-        url = httpx.URL(text)
+        url = httpx2.URL(text)
         is_valid = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) <= 65535
-    except httpx.InvalidURL, UnicodeError:
+    except httpx2.InvalidURL, UnicodeError:
         is_valid = False
     if not is_valid:
         raise InputError("The server's address must look like http://localhost:8080.")
@@ -68,9 +68,9 @@ def _checked_url(text: str) -> httpx.URL:
     return url
 
 
-def _key_for(url: httpx.URL) -> str:
+def _key_for(url: httpx2.URL) -> str:
     key = os.environ.get("TOKENHUE_API_KEY", "")
-    meant_for = httpx.URL(os.environ.get("OPENAI_BASE_URL") or _OPENAI)
+    meant_for = httpx2.URL(os.environ.get("OPENAI_BASE_URL") or _OPENAI)
     if not key and (url.scheme, url.host, url.port) == (meant_for.scheme, meant_for.host, meant_for.port):
         key = os.environ.get("OPENAI_API_KEY", "")
     key = key.strip()

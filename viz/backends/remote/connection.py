@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-import httpx
+import httpx2
 
 from viz.backends.remote.address import Address
 from viz.backends.remote.tasks import Deliver
@@ -51,12 +51,12 @@ class Connection:
         self.address = Address(address)
         self.extra_body = _checked_extra_body({} if extra_body is None else extra_body)
         self._stall_seconds = _stall_seconds()
-        self._client = httpx.AsyncClient(
+        self._client = httpx2.AsyncClient(
             base_url=self.address.root,
             params=self.address.query,
             headers=self.address.headers,
-            timeout=httpx.Timeout(None, connect=10),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+            timeout=httpx2.Timeout(None, connect=10),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
             trust_env=not self.address.is_this_computer,  # a proxy can't reach this computer's own servers
         )
 
@@ -84,17 +84,17 @@ class Connection:
                 f"The server sent nothing for {self._stall_seconds:g} seconds. "
                 "Try again or, if it is just slow, raise TOKENHUE_STALL_SECONDS."
             ) from None
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise ModelError(
                 f"The server can't be reached ({self._quote(first_line(error))}). "
                 "Check that it is running, and the address in --server."
             ) from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise ModelError(
                 f"The connection to the server broke ({self._quote(first_line(error))}). Check its log, and try again."
             ) from None
 
-    async def _attempt(self, route: str, body: Body | None, deliver: Deliver) -> httpx.Response | None:
+    async def _attempt(self, route: str, body: Body | None, deliver: Deliver) -> httpx2.Response | None:
         """Returns the response if it is a refusal."""
         method = "GET" if body is None else "POST"
         async with (
@@ -113,7 +113,7 @@ class Connection:
                 stall.reschedule(asyncio.get_running_loop().time() + self._stall_seconds)
         return None
 
-    def _explain(self, refusal: httpx.Response, wait: float | None) -> str:
+    def _explain(self, refusal: httpx2.Response, wait: float | None) -> str:
         if refusal.is_redirect:
             return "The server redirects elsewhere, where the key isn't sent. Give --server the final address."
         status, said = refusal.status_code, self._quote(_message(refusal))
@@ -132,7 +132,7 @@ class Connection:
         return " ".join(hidden.split())[:_LONGEST_QUOTE].rstrip(".")
 
 
-def _message(refusal: httpx.Response) -> str:
+def _message(refusal: httpx2.Response) -> str:
     """The server's own words. Of a web page, they are its title."""
     try:
         return error_in(refusal.json()) or refusal.text
@@ -143,7 +143,7 @@ def _message(refusal: httpx.Response) -> str:
         return title[1] if title else ""
 
 
-async def _values(answer: httpx.Response) -> AsyncIterator[Any]:
+async def _values(answer: httpx2.Response) -> AsyncIterator[Any]:
     """One JSON value, JSON Lines, or server-sent events."""
     if answer.headers.get("content-type", "").startswith("application/json"):
         yield _json(await answer.aread())
@@ -161,8 +161,8 @@ async def _values(answer: httpx.Response) -> AsyncIterator[Any]:
             yield _json(data)
 
 
-async def _lines(answer: httpx.Response) -> AsyncIterator[bytes]:
-    """httpx's own would also split at U+2028 and the like, which a token may hold."""
+async def _lines(answer: httpx2.Response) -> AsyncIterator[bytes]:
+    """httpx2's own would also split at U+2028 and the like, which a token may hold."""
     partial = b""
     async for data in answer.aiter_bytes():
         *lines, partial = (partial + data).split(b"\n")
@@ -180,7 +180,7 @@ def _json(data: bytes) -> Any:
         ) from None
 
 
-def _wait_before_retry(refusal: httpx.Response, attempt: int) -> float | None:
+def _wait_before_retry(refusal: httpx2.Response, attempt: int) -> float | None:
     """None if waiting wouldn't help."""
     if not (refusal.status_code in (408, 429) or refusal.is_server_error) or b"insufficient_quota" in refusal.content:
         return None
