@@ -10,7 +10,7 @@ import viz
 from tests.remote import vllm
 from tests.support.servers import llama_server
 from tests.support.stand_in import stand_in
-from tests.tiny import PROSE, SMALL, plain_logprobs, plain_model, save_tiny
+from tests.tiny import PROSE, SMALL, plain_logprobs, plain_model, save_tiny, tiny_tokenizer
 
 TEXTS = [PROSE[start : start + 20 + start] + " 🦩" for start in range(0, 120, 10)]
 
@@ -66,6 +66,12 @@ def test_each_side_has_its_own_dtype(command, tiny_folder, tmp_path):
         "float32",
         "bfloat16, float32 head",
     ) and 0 < first.summary.mean_kl < 0.1
+
+
+def test_the_overview_says_once_that_only_one_side_had_a_template(command, tiny_folder, tmp_path):
+    models = ["--model", tiny_folder, "--model", save_tiny(tmp_path, tokenizer=tiny_tokenizer(None))]
+    result = command("compare", "--lines", *models, "--context", "Well?", "--format", "csv", stdin="Yes\nNo")
+    assert result.err.count("Only A was given a chat template") == 1
 
 
 def test_no_bound_passes_without_a_kl(command, tiny_folder, sentencepiece):

@@ -140,6 +140,7 @@ class DriftTally:
         self.items = self.tokens = 0
         self.kl_is_lower_bound = False
         self.worst: list[WorstToken] = []
+        self.notes: dict[str, None] = {}  # of the comparisons, each once
         self._divergences = array("f")  # all are kept, for an exact percentile
         self._agreements = Counter[bool]()
         self._bits_a = self._bits_b = 0.0
@@ -148,6 +149,7 @@ class DriftTally:
     def add(self, comparison: Comparison) -> None:
         self.items += 1
         self.kl_is_lower_bound |= comparison.kl_is_lower_bound
+        self.notes |= dict.fromkeys(comparison.notes)
         self._divergences.extend(kl for kl in comparison.kl if kl is not None)
         self._agreements.update(comparison.top1_agreements)
         summary = comparison.summary

@@ -80,16 +80,16 @@ def _coverage_notes(tally: ChoiceTally) -> list[str]:
 
 
 def _of_drift(tally: DriftTally) -> Overview:
-    found = Overview({"Items": f"{tally.items:,}", "Tokens": f"{tally.tokens:,}"})
+    found = Overview({"Items": f"{tally.items:,}", "Tokens": f"{tally.tokens:,}"}, list(tally.notes))
     if tally.mean_kl is None:
-        found.notes.append("KL and top-1 agreement need one vocabulary on both sides.")
+        found.notes.append(
+            "KL and top-1 agreement need one vocabulary on both sides and, for chat data, one chat template."
+        )
     else:
         sign = "≥" if tally.kl_is_lower_bound else ""
         divergences = {"Mean KL": tally.mean_kl, "99th percentile": tally.p99_kl, "Maximum": tally.max_kl}
         found.figures |= {name: sign + formats.cell(value) for name, value in divergences.items()}
         found.figures["Top-1 agreement"] = formats.share(tally.top1_agreement)
-    if tally.kl_is_lower_bound:
-        found.notes.append("A server lists only its likeliest tokens, so KL is a lower bound.")
     if tally.bits_per_byte_change is not None:
         sides = f"{tally.bits_per_byte_a:.4f} to {tally.bits_per_byte_b:.4f}"
         found.figures["Bits per byte"] = f"{sides} ({tally.bits_per_byte_change:+.4f})"
