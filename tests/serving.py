@@ -25,10 +25,10 @@ def wait_until(condition, seconds=30):
 def tiny_loader(folder):
     """ "tiny" and "slow" never end a reply themselves, and "slow" takes 20 ms a token. Other names load as usual."""
 
-    def load(name, progress):
+    def load(name, progress, **options):
         if name not in ("tiny", "slow"):
-            return viz.load(name, progress=progress)
-        model = viz.load(folder)
+            return viz.load(name, progress=progress, **options)
+        model = viz.load(folder, **options)
         model.name, model.decoder.end_ids = name, frozenset()
         if name == "slow":
             run, model.decoder.use_drafts = model.network.run, False

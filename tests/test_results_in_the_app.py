@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 import viz
+from tests.remote import vllm
 from tests.serving import serving, tiny_loader, wait_until
 from tests.support.client import Client
+from tests.support.stand_in import stand_in
 from tests.tiny import PROSE, ask
 from viz.core.errors import StoreError
 from viz.store.results import ResultStore
@@ -24,7 +26,7 @@ def table(outcome, tab="text"):
 
 
 def titles(outcome):
-    return [title for title, _ in outcome.outputs["text-saved"]["choices"]]
+    return [title.removesuffix(" · tiny") for title, key in outcome.outputs["text-saved"]["choices"] if key]
 
 
 def start_slowly(client, session=""):
@@ -65,6 +67,44 @@ def test_nobody_else_can_open_or_delete_a_result(tmp_path, tiny_folder):
         assert "no such" in other.run("scoring.open_saved", text_saved=scored.state["text_result"]).error
         assert titles(other.run("scoring.delete", state=scored.state)) == []
         assert titles(own.run("scoring.reopen")) == ["Mine"]
+
+
+def test_each_side_of_a_comparison_has_its_own_dtype_folder_or_server(tmp_path, tiny_folder, tiny, copier):
+    def compared(**fields):
+        outcome = client.run("compare.compare", compare_text=PROSE, **fields)
+        return viz.read(client.export(outcome.state["compare_result"]))
+
+    with serving(tmp_path, tiny_loader(tiny_folder)) as app, Client(app.url) as client, stand_in(vllm(tiny)) as server:
+        for fields, b in (
+            ({"dtype_B": "bfloat16"}, viz.load(tiny_folder, dtype="bfloat16")),
+            ({"typed_model_B": copier}, viz.load(copier)),
+            ({"server_B": server.url}, viz.load(server=server.url)),
+        ):
+            found, expected = compared(**fields), viz.compare(PROSE, tiny, b, alternatives=20)
+            assert (found.b.arithmetic, found.b.server) == (b.arithmetic, b.server)
+            assert found.kl == pytest.approx(expected.kl, abs=1e-4)
+
+
+def test_a_visitor_compares_only_the_listed_models(tmp_path, tiny_folder, tiny):
+    with (
+        serving(tmp_path, tiny_loader(tiny_folder), shared=True) as app,
+        Client(app.url) as client,
+        stand_in(vllm(tiny)) as server,
+    ):
+        for fields in ({"dtype_B": "bfloat16"}, {"typed_model_B": tiny_folder}, {"server_A": server.url}):
+            assert "only the models in its list" in client.run("compare.compare", compare_text="a b", **fields).error
+        assert "doesn't offer" in client.run("compare.compare", compare_text="a b", model_B=tiny_folder).error
+        assert "the same" in client.run("compare.compare", compare_text="a b").error
+        assert not server.received
+
+
+def test_one_servers_key_is_not_sent_to_another(client, running, tiny, monkeypatch):
+    monkeypatch.setenv("TOKENHUE_API_KEY", "secret")
+    with stand_in(vllm(tiny)) as own, stand_in(vllm(tiny)) as other:
+        monkeypatch.setattr(running.app.models, "server", own.url)
+        assert "the key" in client.run("compare.compare", compare_text="a b", server_B=other.url).error
+        assert not client.run("compare.compare", compare_text="a b", server_B=own.url).error
+    assert not other.received and {request.key for request in own.received} == {"Bearer secret"}
 
 
 def test_a_run_goes_on_while_the_page_is_away(client, running):

@@ -48,7 +48,7 @@ def test_a_run_survives_a_reload_and_is_opened_again_and_deleted(app):
     app.reload()
     app.tab("Text")
     expect(overview).to_contain_text("Items200")
-    app.pick("Saved results", "An earlier text")
+    app.pick("Saved results", "An earlier text · tiny")
     expect(app.result.locator(".body")).to_have_text("An earlier text")
     app.button("Delete", app.pane).click()
     app.button("Delete for good", app.pane).click()

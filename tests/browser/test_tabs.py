@@ -53,14 +53,15 @@ def test_the_plot_and_the_tokens_are_linked_both_ways(app, tiny):
 
 
 def test_a_spreadsheet_of_items_comes_back_with_a_row_a_word(app, tiny, tmp_path):
-    (tmp_path / "items.csv").write_text("group;sentence\r\nA;The café\r\nB;It came in\r\n", "cp1252")
+    (tmp_path / "items.csv").write_text("group;stimulus\r\nA;The café\r\nB;It came in\r\n", "cp1252")
     app.tab("Text")
     app.pane.locator("#text-file [type=file]").set_input_files(tmp_path / "items.csv")
-    app.pick("Column", "sentence")
+    expect(app.page.get_by_label("Join rows with the same")).to_have_value("(none)")
+    app.page.get_by_label("Column", exact=True).fill("stimulus")  # typed, with no Enter
     app.start("Score")
     expect(app.page.locator("#text-items")).to_contain_text("It came in")
     words = pd.read_csv(app.export("a row for each word"))
-    expected = viz.to_dataframe(tiny.score_many(viz.read_items(tmp_path / "items.csv", "sentence")), "word")
+    expected = viz.to_dataframe(tiny.score_many(viz.read_items(tmp_path / "items.csv", "stimulus")), "word")
     columns = ["item", "group", "word", "surprisal"]
     pd.testing.assert_frame_equal(words[columns], expected[columns], rtol=1e-4)
 

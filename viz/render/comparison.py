@@ -1,5 +1,6 @@
 """Two scorings of one text, side by side, each token carrying its difference from the other side."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -41,10 +42,17 @@ def _side(comparison: Comparison, trace: Trace, remarks: Remarks, *, is_a: bool)
     return spans
 
 
+def side_names(sources: Sequence[tuple[str, str | None, str | None]]) -> list[str]:
+    """From each side's model, arithmetic and server. The last two are named only where the sides differ in them."""
+    are_alike = len({source[1:] for source in sources}) == 1
+    return [model if are_alike else f"{model} ({server or arithmetic})" for model, arithmetic, server in sources]
+
+
 def side_by_side(comparison: Comparison, keys: tuple[str, str] = ("", ""), *, remarks: Remarks = no_remarks) -> Markup:
     has_perplexity = comparison.has_same_tokens and comparison.covers_both_sides  # or it could belie the verdict
-    sides = []
-    for name, trace, key in zip("AB", (comparison.a, comparison.b), keys, strict=True):
+    sides, traces = [], (comparison.a, comparison.b)
+    models = side_names([(trace.model, trace.arithmetic, trace.server) for trace in traces])
+    for name, model, trace, key in zip("AB", models, traces, keys, strict=True):
         spans = _side(comparison, trace, remarks, is_a=name == "A")
-        sides.append((name, trace, passage(trace, key, spans=spans, has_perplexity=has_perplexity)))
+        sides.append((name, model, trace, passage(trace, key, spans=spans, has_perplexity=has_perplexity)))
     return render("comparison.html", comparison=comparison, sides=sides, visible=formats.visible)

@@ -58,11 +58,13 @@ def build_app(
     loaded = {one.name: one for one in given if isinstance(one, Model)}
     names = [one.name if isinstance(one, Model) else fspath(one) for one in given]
 
-    def loader(name: str, progress: Progress) -> Model:
+    def loader(name: str, progress: Progress, dtype: str | None = None) -> Model:
         pinned = revision if name == names[0] else None
+        if dtype:
+            return load(name, dtype=dtype, device=options.get("device", "auto"), revision=pinned, progress=progress)
         return loaded.get(name) or load(name, server=server, revision=pinned, progress=progress, **options)
 
-    services = Services(Models(names, loader, () if server else SUGGESTED_MODELS), _open_library())
+    services = Services(Models(names, loader, () if server else SUGGESTED_MODELS, server), _open_library())
     blocks = TokenhueBlocks(services, shared=shared)
     with blocks:
         _lay_out(Page(services), blocks)

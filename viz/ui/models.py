@@ -4,15 +4,16 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from viz.backends.memory import free_dropped_models
-from viz.backends.model import Model, Progress
+from viz.backends.model import Model
 from viz.core.errors import InputError, ModelError, TokenhueError, TooLargeError
 from viz.core.trace import Trace
 
 logger = logging.getLogger(__name__)
 
-Loader = Callable[[str, Progress], Model]
+Loader = Callable[..., Model]  # takes a name, a `Progress` and, if it isn't the app's own, a `dtype`
 _KEPT_LOADED = 2  # a comparison needs two
 
 
@@ -29,11 +30,14 @@ class Slot:
 
 
 class Models:
-    def __init__(self, names: Sequence[str], loader: Loader, suggested: Sequence[str] = ()) -> None:
-        self.names = list(names)
+    def __init__(
+        self, names: Sequence[str], loader: Loader, suggested: Sequence[str] = (), server: str | None = None
+    ) -> None:
+        self.names, self.server = list(names), server
         self._suggested = suggested
         self._keeps_all = False
         self._loader = loader
+        self._with_dtype: dict[str, tuple[str, str]] = {}
         self._slots: dict[str, Slot] = {}  # least recently used first
         self._lock = threading.Lock()
         self._one_at_a_time = threading.Lock()
@@ -41,6 +45,11 @@ class Models:
     def loaded(self, name: str) -> Model | None:
         slot = self._slots.get(name)
         return slot.model if slot else None
+
+    def with_dtype(self, name: str, dtype: str) -> str:
+        """A name by which that model is loaded in another arithmetic."""
+        self._with_dtype[variant := f"{name} in {dtype}"] = (name, dtype)
+        return variant
 
     def name_for(self, trace: Trace) -> str:
         """An export holds only the last part of a folder's path, so a loaded model may have another name."""
@@ -68,14 +77,16 @@ class Models:
         def progress(stage: str, share: float | None) -> None:
             slot.stage, slot.share = stage, share
 
+        name, dtype = self._with_dtype.get(slot.name, (slot.name, None))
+        load = partial(self._loader, name, progress, **{"dtype": dtype} if dtype else {})
         with self._one_at_a_time:
             try:
                 try:
-                    slot.model = self._loader(slot.name, progress)
+                    slot.model = load()
                 except TooLargeError:
                     if not self._unload(keep=0):
                         raise
-                    slot.model = self._loader(slot.name, progress)
+                    slot.model = load()
                 self._unload(keep=_KEPT_LOADED, spare=slot)
             except Exception as error:
                 if not isinstance(error, TokenhueError):

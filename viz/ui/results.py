@@ -121,6 +121,10 @@ class OpenResult:
     def html(self, position: int) -> Markup:
         return item_html(self.item(position), f"{self.key}/{position}", remarks=remarks_for)
 
+    def first_html(self) -> Markup:
+        """What is on show until a row is clicked: a table's first item, or else all."""
+        return Markup().join(map(self.html, range(min(self.length, 1) if self.facts.is_listed else self.length)))
+
     def trace(self, place: str) -> Trace | None:
         """`place` is the item's position, a slash, and the trace's place in it."""
         position, _, side = place.partition("/")

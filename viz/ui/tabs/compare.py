@@ -1,16 +1,37 @@
 """The Compare tab: texts under two models, or after two contexts."""
 
+import os
+from typing import NamedTuple
+
 import gradio as gr
 
 from viz.analysis.comparing import contexts_for
-from viz.analysis.drift import comparing
+from viz.analysis.drift import comparing, usual_alternatives
+from viz.backends import load
+from viz.backends.model import Model
+from viz.core.errors import InputError
 from viz.ui.job import Job, Showing
 from viz.ui.page import Page
 from viz.ui.panels import Panels
 from viz.ui.tabs.scoring import ScoringTab
 from viz.ui.tabs.source import CHATS, COLUMN, LINES, WHOLE, SourceForm
 
-_AS_IN_SETTINGS = "The model in Settings"
+_AS_IN_SETTINGS, _AS_LOADED = "The model in Settings", "As loaded"
+_DTYPES = [_AS_LOADED, "float32", "bfloat16", "float16"]
+_MAX_NAME = 500
+
+
+class _Side(NamedTuple):
+    model: str
+    dtype: str
+    server: str
+
+    def load(self, job: Job) -> Model:
+        if not self.server:
+            return job.model(job.services.models.with_dtype(self.model, self.dtype) if self.dtype else self.model)
+        job.take_slot()
+        # Asked anew each time, as it may have been restarted with another model.
+        return load(self.model or None, server=self.server, dtype=self.dtype or "auto")
 
 
 class CompareTab(ScoringTab):
@@ -27,16 +48,17 @@ class CompareTab(ScoringTab):
                     self.name,
                     [WHOLE, LINES, COLUMN, CHATS],
                     "Paste a text, to see where two models, or two contexts, disagree about it",
+                    without="join",
                 )
-                with gr.Row(elem_classes="pair"):
-                    self._models = [
-                        gr.Dropdown([_AS_IN_SETTINGS], label=f"Model {side}", filterable=False, elem_id=f"model-{side}")
-                        for side in "AB"
-                    ]
+                self._models = _dropdowns("Model", "model", [_AS_IN_SETTINGS])
+                with gr.Accordion("Other models, arithmetic and servers", open=False, visible=False) as self._others:
+                    self._typed = _boxes("Another model", "typed-model", "A hub id, folder or GGUF file")
+                    self._dtypes = _dropdowns("Arithmetic", "dtype", _DTYPES)
+                    self._servers = _boxes("Server", "server", "Such as http://localhost:8080")
                 with gr.Accordion("Contexts and first word", open=False):
-                    self._systems, self._prompts = _pair("System prompt", "system"), _pair("Prompt", "context")
+                    self._systems = _boxes("System prompt", "system", lines=2)
+                    self._prompts = _boxes("Prompt", "context", lines=2)
                     self.add_switches()
-                self.source.add_details(["column", "context"])
                 with gr.Row():
                     self.add_buttons("Compare")
             self.add_result()
@@ -44,28 +66,56 @@ class CompareTab(ScoringTab):
         panels.settings.pickers += self._models
         for box in (*self._systems, *self._prompts):
             page.remember(box)
-        inputs = [*self.source.inputs, *self._models, *self._systems, *self._prompts, *self.switches.values()]
-        self.on(self.start.click, self._compare, [*inputs, *panels.settings.inputs], unless_busy=True)
+        page.on(page.loaded, self._offer_others, [], [self._others])
+        sides = [*self._models, *self._typed, *self._dtypes, *self._servers, *self._systems, *self._prompts]
+        inputs = [*self.source.inputs, *sides, *self.switches.values(), *panels.settings.inputs]
+        self.on(self.start.click, self._compare, inputs, unless_busy=True)
+
+    def _offer_others(self, job: Job) -> None:
+        job.outputs[self._others] = gr.update(visible=job.ticket.visitor.is_owner)
+
+    def _side(self, job: Job, side: int) -> _Side:
+        picked, typed, dtype, server = (
+            job.text(fields[side], _MAX_NAME).strip()
+            for fields in (self._models, self._typed, self._dtypes, self._servers)
+        )
+        dtype = "" if dtype == _AS_LOADED else dtype
+        if (typed or dtype or server) and not job.ticket.visitor.is_owner:
+            raise InputError("A shared app compares only the models in its list.")
+        if server and os.environ.get("TOKENHUE_API_KEY") and job.services.models.server not in (None, server):
+            raise InputError("That server would be sent the key that is meant for --server. Start without the key.")
+        if picked == _AS_IN_SETTINGS:
+            picked = job.text(self.panels.settings.model, _MAX_NAME)
+        return _Side(typed if typed or server else picked, dtype, server)
 
     def _compare(self, job: Job) -> Showing:
-        settings, items = self.panels.settings, self.source.items(job)
-        names = [job.text(settings.model if job.inputs[one] == _AS_IN_SETTINGS else one) for one in self._models]
-        by_name = {name: job.model(name) for name in dict.fromkeys(names)}
-        models = [by_name[name] for name in names]
+        items, sides = self.source.items(job), [self._side(job, 0), self._side(job, 1)]
+        loaded = {side: side.load(job) for side in dict.fromkeys(sides)}
+        a, b = (loaded[side] for side in sides)
         typed = [
             (job.text(prompt), job.text(system)) for prompt, system in zip(self._prompts, self._systems, strict=True)
         ]
-        raw = self.is_on(job, "raw")
+        raw, alternatives = self.is_on(job, "raw"), self.panels.settings.value(job, "alternatives")
         method = comparing(
-            models,
-            lambda item: contexts_for(item, models, typed, raw=raw),
+            (a, b),
+            lambda item: contexts_for(item, (a, b), typed, raw=raw),
             bos=self.is_on(job, "bos"),
-            alternatives=settings.value(job, "alternatives"),
+            alternatives=usual_alternatives((a, b)) if a.server or b.server else alternatives,
             exact_join=self.is_on(job, "exact_join"),
         )
-        yield from self.begin(job, items, method)
+        yield from self.begin(job, items, method, (a, b))
 
 
-def _pair(label: str, name: str) -> list[gr.Textbox]:
+def _boxes(label: str, name: str, placeholder: str = "", lines: int = 1) -> list[gr.Textbox]:
     with gr.Row(elem_classes="pair"):
-        return [gr.Textbox(label=f"{label} {side}", lines=2, elem_id=f"{name}-{side}") for side in "AB"]
+        return [
+            gr.Textbox(label=f"{label} {side}", placeholder=placeholder, lines=lines, elem_id=f"{name}-{side}")
+            for side in "AB"
+        ]
+
+
+def _dropdowns(label: str, name: str, choices: list[str]) -> list[gr.Dropdown]:
+    with gr.Row(elem_classes="pair"):
+        return [
+            gr.Dropdown(choices, label=f"{label} {side}", filterable=False, elem_id=f"{name}-{side}") for side in "AB"
+        ]

@@ -6,10 +6,11 @@ from typing import Any
 
 import gradio as gr
 from gradio.blocks import Block
-from markupsafe import Markup
 
 from viz.analysis.runs import Batch, Method, Run
+from viz.backends.model import Model
 from viz.core.errors import InputError, ModelError, StoreError, TokenhueError
+from viz.render.comparison import side_names
 from viz.ui import limits
 from viz.ui.background import Background
 from viz.ui.events import OnRow
@@ -49,7 +50,6 @@ class ScoringTab:
         return job.inputs[self.switches[switch]] is True
 
     def add_buttons(self, label: str) -> None:
-        self.source.add_split()
         self.start = gr.Button(label, variant="primary", elem_classes="start")
         self.stop = gr.Button("Stop", variant="primary", elem_classes="stop")
 
@@ -83,9 +83,19 @@ class ScoringTab:
         self.page.on(triggers, handler, inputs, self.result_outputs, view=self.view, **options)
 
     def result(self, job: Job) -> OpenResult:
-        return job.services.results.find(job.visitor, getattr(job.state, f"{self.name}_result") or "")
+        return job.services.results.find(job.visitor, self._key(job))
 
-    def begin(self, job: Job, tasks: Sequence[Any], method: Method[Any, Any], group_by: str | None = None) -> Showing:
+    def _key(self, job: Job) -> str:
+        return getattr(job.state, f"{self.name}_result") or ""
+
+    def begin(
+        self,
+        job: Job,
+        tasks: Sequence[Any],
+        method: Method[Any, Any],
+        models: Sequence[Model],
+        group_by: str | None = None,
+    ) -> Showing:
         def start_within_limits(batch_tasks: list[Any]) -> Batch[Any]:
             batch = method.start(batch_tasks)
             return replace(batch, work=limits.within_limits(batch.work, *batch.scorings, items=len(tasks)))
@@ -95,7 +105,10 @@ class ScoringTab:
         is_listed = len(tasks) > 1 or isinstance(tasks[0], InputError) or bool(tasks[0].labels)
         facts = Facts(is_listed, len(tasks), group_by=group_by)
         run = Run(tasks, replace(method, start=start_within_limits))
-        result = Background(job, run, self.name, title_for(self.source.subject(job), len(tasks)), facts).result
+        sources = [(model.name.rpartition("/")[2], model.arithmetic, model.server) for model in models]
+        names = dict.fromkeys(side_names(sources))
+        title = f"{title_for(self.source.subject(job), len(tasks))} · {' vs '.join(names)}"
+        result = Background(job, run, self.name, title, facts).result
         yield from self._follow(job, result)
         if result.facts.failure and not is_listed:
             raise ModelError(result.facts.failure)
@@ -125,20 +138,21 @@ class ScoringTab:
     def show(self, job: Job, result: OpenResult | None, *, keeps_item: bool = False) -> None:
         key = result and result.key
         titles = job.services.results.titles(job.visitor, self.name)
+        choices = [
+            *([] if key in titles else [("Saved results", "")]),
+            *((title, one) for one, title in titles.items()),
+        ]
         job.announce(**{f"{self.name}_result": key})
         job.outputs |= {
             self._bar: gr.update(visible=bool(result or titles)),
-            self._saved: gr.update(
-                choices=[(title, one) for one, title in titles.items()], value=key if key in titles else None
-            ),
+            self._saved: gr.update(choices=choices, value=key if key in titles else ""),
             self._actions: gr.update(visible=bool(result)),
             self._confirmation: gr.update(visible=False),
             self._words.fold: gr.update(visible=bool(result), open=False),
         }
         self._items.show(job, result)
         if not keeps_item:
-            shown = 0 if not result else min(result.length, 1) if result.facts.is_listed else result.length
-            job.draw(everything(Markup().join(result.html(position) for position in range(shown) if result)))
+            job.draw(everything(result.first_html() if result else ""))
         if result and result.trouble and not result.background:
             job.warn(f"This result isn't saved, so export it to keep it. {result.trouble}")
 
@@ -166,10 +180,11 @@ class ScoringTab:
         yield from self._follow(job, result)
 
     def _open_saved(self, job: Job) -> Showing:
-        yield from self.open(job, job.text(self._saved))
+        if key := job.text(self._saved):
+            yield from self.open(job, key)
 
     def _delete(self, job: Job) -> None:
-        job.services.results.delete(job.visitor, getattr(job.state, f"{self.name}_result") or "")
+        job.services.results.delete(job.visitor, self._key(job))
         self.show(job, None)
 
     def _export(self, job: Job) -> None:

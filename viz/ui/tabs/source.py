@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import NamedTuple
 
 import gradio as gr
 
@@ -20,49 +21,56 @@ CHOICE, CHOICES, PAIRS = "A choice after this prompt", "A choice for each row of
 _TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".jsonl")
 _NONE, _ALL_ROWS = "(none)", "(all rows)"
 
-# For each picker of a column: its label, the ways of splitting that have it, and what it offers besides the columns.
+
+class _Picker(NamedTuple):
+    """A list of a table's columns."""
+
+    label: str
+    splits: list[str]  # that have it
+    others: list[str]  # what it offers besides the columns
+    endings: tuple[str, ...] = ()  # of the name of the column that it starts with
+
+    def default(self, columns: list[str]) -> str | None:
+        likely = [column for column in columns if len(columns) == 1 or column.lower().endswith(self.endings)]
+        return next(iter(self.others + likely), None)
+
+
 _PICKERS = {
-    "column": ("Column", [COLUMN], []),
-    "context": ("Each row's context", [COLUMN], [_NONE]),
-    "join": ("Join rows with the same", [COLUMN], [_NONE, _ALL_ROWS]),
-    "good": ("Good sentence", [PAIRS], []),
-    "bad": ("Bad sentence", [PAIRS], []),
-    "answer": ("Right answer", [CHOICES], [_NONE]),
-    "group": ("Accuracy by", [CHOICES, PAIRS], [_NONE]),
+    "column": _Picker("Column", [COLUMN], [], ("text", "sentence", "word")),
+    "context": _Picker("Each row's context", [COLUMN], [_NONE]),
+    "join": _Picker("Join rows with the same", [COLUMN], [_NONE, _ALL_ROWS]),
+    "good": _Picker("Good sentence", [PAIRS], [], ("good",)),
+    "bad": _Picker("Bad sentence", [PAIRS], [], ("bad",)),
+    "answer": _Picker("Right answer", [CHOICES], [_NONE]),
+    "group": _Picker("Accuracy by", [CHOICES, PAIRS], [_NONE]),
 }
 
 
 class SourceForm:
-    """Its parts are laid out one by one, so that a tab can put its own between them."""
-
-    def __init__(self, page: Page, name: str, splits: Sequence[str], placeholder: str) -> None:
-        self._page, self._splits = page, splits
-        self._prefix = "" if name == "text" else f"{name}-"
+    def __init__(self, page: Page, name: str, splits: Sequence[str], placeholder: str, without: str = "") -> None:
+        prefix = "" if name == "text" else f"{name}-"
         self.text = gr.Textbox(
             label="Text", placeholder=placeholder, show_label=False, lines=4, max_lines=12, elem_id=f"{name}-text"
         )
-        self.file = gr.File(label="A text file", show_label=False, elem_id=f"{name}-file")
         page.remember(self.text)
-
-    def add_details(self, pickers: Sequence[str] = tuple(_PICKERS)) -> None:
-        """What some ways of splitting need besides."""
+        with gr.Row(elem_classes="pair"):
+            self.file = gr.File(label="A text file", show_label=False, elem_id=f"{name}-file")
+            self.split = gr.Dropdown(
+                splits, label="What to score", show_label=False, filterable=False, elem_id=f"{prefix}split"
+            )
         with gr.Row(elem_classes="pair", visible=False) as self._asking:
-            self._prompt = gr.Textbox(label="Prompt", lines=2, elem_id=f"{self._prefix}question")
-            self._options = gr.Textbox(label="Options, one a line", lines=2, elem_id=f"{self._prefix}options")
+            self._prompt = gr.Textbox(label="Prompt", lines=2, elem_id=f"{prefix}question")
+            self._options = gr.Textbox(label="Options, one a line", lines=2, elem_id=f"{prefix}options")
         with gr.Row(elem_classes="pair", visible=False) as self._picking:
             self._pickers = {
-                name: gr.Dropdown([], label=_PICKERS[name][0], allow_custom_value=True, elem_id=self._prefix + name)
-                for name in pickers
+                name: gr.Dropdown([], label=picker.label, allow_custom_value=True, elem_id=prefix + name)
+                for name, picker in _PICKERS.items()
+                if name != without and set(picker.splits) & set(splits)
             }
-
-    def add_split(self) -> None:
-        self.split = gr.Dropdown(
-            self._splits, label="What to score", show_label=False, filterable=False, elem_id=f"{self._prefix}split"
-        )
         self.inputs = [self.text, self.file, self.split, self._prompt, self._options, *self._pickers.values()]
         outputs = [self.split, self._asking, self._prompt, self._picking, *self._pickers.values()]
-        self._page.on([self.file.upload, self.file.clear], self._suit_file, self.inputs, outputs)
-        self._page.on([self.split.input, self.text.blur], self._offer_columns, self.inputs, outputs)
+        page.on([self.file.upload, self.file.clear], self._suit_file, self.inputs, [self.text, *outputs])
+        page.on([self.split.input, self.text.blur], self._offer_columns, self.inputs, outputs)
 
     def _suit_file(self, job: Job) -> None:
         upload, split = job.inputs[self.file], job.inputs[self.split]
@@ -72,7 +80,7 @@ class SourceForm:
             split = split if split in (CHOICES, PAIRS) else COLUMN
         else:
             split = split if split in (LINES, CHOICE) else WHOLE
-        job.outputs[self.split] = split
+        job.outputs |= {self.split: split, self.text: gr.update(visible=not upload)}  # a file takes its place
         job.inputs = {**job.inputs, self.split: split}
         self._offer_columns(job)
 
@@ -86,10 +94,10 @@ class SourceForm:
         names = " ".join(f"{{{column}}}" for column in columns[:8])
         job.outputs[self._prompt] = gr.update(visible=split == CHOICES, placeholder=f"It can hold a row's {names}")
         for name, picker in self._pickers.items():
-            _, splits, others = _PICKERS[name]
-            likely = [*others, *(one for one in columns if len(columns) == 1 or one.endswith(name)), None]
-            chosen = job.inputs[picker] if job.inputs[picker] in [*others, *columns] else likely[0]
-            job.outputs[picker] = gr.update(visible=split in splits, choices=[*others, *columns], value=chosen)
+            kind, chosen = _PICKERS[name], job.inputs[picker]
+            choices = [*kind.others, *columns]
+            value = chosen if chosen in choices else kind.default(columns)
+            job.outputs[picker] = gr.update(visible=split in kind.splits, choices=choices, value=value)
 
     def _source(self, job: Job) -> Source:
         return job.source(self.file, self.text)
@@ -100,11 +108,10 @@ class SourceForm:
         return str(upload.get("orig_name") or "" if upload else job.inputs[self.text])
 
     def picked(self, job: Job, name: str) -> str | None:
-        _, splits, optional = _PICKERS[name]
-        if name not in self._pickers or job.inputs[self.split] not in splits:
+        if name not in self._pickers or job.inputs[self.split] not in _PICKERS[name].splits:
             return None
         chosen = job.text(self._pickers[name], 1000)
-        if not chosen and not optional:
+        if not chosen and not _PICKERS[name].others:
             raise InputError(f"Choose which column to score: {', '.join(columns_in(self._source(job))[:20])}.")
         return None if chosen in ("", _NONE) else chosen
 

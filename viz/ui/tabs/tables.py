@@ -1,7 +1,7 @@
 """A result's two tables: of its items, under their overview, and of its words."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -24,6 +24,7 @@ _WORD_ROWS = 1000
 _CELL_CHARACTERS = 120
 _NOT_WITH_WORDS = ("text", "tokens", "tokens_a", "tokens_b", "start", "end")
 _IN_ORDER, _FIELDS = "In the text's order", "JSON values"
+_ITEMS_HELP = "Click a row to see its tokens below. Each heading has a menu that sorts."
 _WORDS_HELP = (
     "A word runs from space to space, with its punctuation. logprob and kl are in nats, surprisal and difference in "
     f"bits. The table has up to {_WORD_ROWS:,} rows, and sorts by any column; an export has them all."
@@ -34,7 +35,8 @@ class ItemsTable:
     def __init__(self, name: str) -> None:
         with gr.Column(visible=False, elem_classes="items") as self._column:
             self._overview = view(f"{name}-overview")
-            self.table = _dataframe(f"{name}-items", show_search="search")
+            self.table = _dataframe(f"{name}-items", show_search="search", column_widths=["64px", "32%"])
+            gr.Markdown(_ITEMS_HELP, elem_classes="help")
         self.outputs = [self._column, self._overview, self.table]
 
     def show(self, job: Job, result: OpenResult | None) -> None:
@@ -48,12 +50,20 @@ class ItemsTable:
                 names = [name for name in names if name != "loss"]
         found.notes += _notes(result)
         found.tables.pop("Highest losses", None)  # sorting gives those
-        if all(row.get("item") == number for number, row in enumerate(rows, 1)):
+        if all(str(row.get("item")) == str(number) for number, row in enumerate(rows, 1)):
             names = [name for name in names if name != "item"]
-        value = _value(names, rows)
+        value = _value(_figures_in_sight(names, rows, result.outline.labels), rows)
         numbered = [[number, *cells] for number, cells in enumerate(value["data"], 1)]
-        job.outputs[self.table] = {"headers": ["#", *names], "data": numbered}
+        job.outputs[self.table] = {"headers": ["#", *value["headers"]], "data": numbered}
         job.outputs[self._overview] = Log(everything(overview_html(found)))
+
+
+def _figures_in_sight(names: list[str], rows: Sequence[Row], carried: Collection[str]) -> list[str]:
+    """The text, or else the input's wordiest column; then the figures, coverage first; then the other inputs."""
+    inputs = [name for name in names if name in carried and name != "text"]
+    wordiest = max(inputs, key=lambda name: sum(len(str(row.get(name))) for row in rows[:100]), default=None)
+    subject = "text" if "text" in names else wordiest
+    return sorted(names, key=lambda name: (name != subject, name in inputs, name != "covered", name == "tokens"))
 
 
 def _notes(result: OpenResult) -> list[str]:

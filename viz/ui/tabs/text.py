@@ -44,7 +44,6 @@ class TextTab(ScoringTab):
                         elem_id="text-context",
                     )
                     self.add_switches()
-                self.source.add_details()
                 with gr.Row():
                     self.add_buttons("Score")
             saved_file = saved_file_button("open-result")
@@ -84,7 +83,7 @@ class TextTab(ScoringTab):
             exact_join=self.is_on(job, "exact_join"),
         )
         tasks = [with_typed_context(one, model, raw=raw) if isinstance(one, Item) else one for one in items]
-        yield from self.begin(job, tasks, method)
+        yield from self.begin(job, tasks, method, [model])
 
     def _choose(self, job: Job) -> Showing:
         """The context is a choice's system prompt, and plain text before a pair."""
@@ -97,7 +96,7 @@ class TextTab(ScoringTab):
 
         tasks = [put(one) if isinstance(one, Question) else one for one in questions]
         method = choosing(model, exact_join=self.is_on(job, "exact_join"))
-        yield from self.begin(job, tasks, method, self.source.picked(job, "group"))
+        yield from self.begin(job, tasks, method, [model], self.source.picked(job, "group"))
 
     def _branch(self, job: Job, event: Forcing) -> Showing:
         trace = job.services.trace(job.visitor, event.key)
