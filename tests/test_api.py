@@ -8,6 +8,19 @@ import viz
 from tests.serving import serving, tiny_loader, wait_until
 from tests.tiny import PROSE, ask
 
+API_REFUSALS = [
+    ("/generate", ["Hi", {"max_tokens": 16_385}], "at most 16,384"),
+    ("/generate", ["Hi", {"temprature": 1}], "Did you mean temperature"),
+    ("/generate", ["Hi", "hot"], "must be a dict"),
+    ("/generate", [7], "must be text"),
+    ("/generate", [ask("a" * 1_000_001)], "the limit is 1,000,000"),
+    ("/score", ["é" * (2**20 + 1)], "limit of 2 MB"),
+    ("/compare", ["Hi"], "Both sides are the same"),
+    ("/generate", [ask("a") * 1001], "at most 1,000 messages"),
+    ("/score", ["1" * 500_001], "takes 500,000"),
+    ("/compare", ["1" * 500_001, "One", "Two"], "takes 500,000"),
+]
+
 
 @pytest.fixture(scope="module")
 def api(running):
@@ -49,19 +62,7 @@ def test_score_and_compare_give_what_python_gives(api, tiny):
     assert compared.summary.mean_kl == pytest.approx(expected.summary.mean_kl, rel=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("name", "arguments", "message"),
-    [
-        ("/generate", ["Hi", {"max_tokens": 16_385}], "at most 16,384"),
-        ("/generate", ["Hi", {"temprature": 1}], "Did you mean temperature"),
-        ("/generate", ["Hi", "hot"], "must be a dict"),
-        ("/generate", [7], "must be text"),
-        ("/generate", [ask("a" * 1_000_001)], "the limit is 1,000,000"),
-        ("/score", ["é" * (2**20 + 1)], "limit of 2 MB"),
-        ("/compare", ["Hi"], "Both sides are the same"),
-    ],
-    ids=range(7),
-)
+@pytest.mark.parametrize(("name", "arguments", "message"), API_REFUSALS, ids=range(len(API_REFUSALS)))
 def test_the_pages_limits_hold(api, name, arguments, message):
     with pytest.raises(AppError, match=message):
         api.predict(*arguments, api_name=name)

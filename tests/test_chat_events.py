@@ -98,10 +98,11 @@ def test_retry_and_edit_can_keep_the_seed(client, running):
     assert trace_of(running, client.run("replying.edit", edit, settings=short, same_seed=True)).sampling["seed"] == seed
 
 
-def test_a_token_costs_the_same_bytes_however_long_the_history(client):
+def test_a_token_costs_the_same_bytes_however_long_the_history(client, running):
     reply, sizes = client.say(), []
     for _ in range(10):
         reply = client.say(after=reply, settings={"max_tokens": 60})
+        assert reply.of("tokens") and len(trace_of(running, reply).tokens) == 60
         sizes.append(reply.size / 60)
     # The number of updates varies with the machine's speed, and each has a cost of its own.
     assert min(sizes[-3:]) < 1.3 * min(sizes[:3]) < 3000

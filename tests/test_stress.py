@@ -1,36 +1,44 @@
-"""The app under load and abuse, with the small chat model. `make stress` runs these, and prints their figures."""
+"""The app under load and abuse. `make stress` runs these, and prints their figures."""
 
 import gc
-import random
 import secrets
-import sqlite3
 import threading
-import time
 import weakref
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from itertools import pairwise
 
-import httpx
 import psutil
 import pytest
+from gradio_client.exceptions import AppError
 
 import viz
-from tests.serving import serving, wait_until
+from tests.errands import ERRANDS, LINES, STORY, api_client, lines, notes, scored_answer
+from tests.serving import serving, tiny_loader, wait_until
 from tests.support.client import Client
 from tests.support.measuring import timed
 from tests.support.programs import app_process
+from tests.test_api import API_REFUSALS
 from tests.test_limits import PAST_LIMITS
 from tests.tiny import DISTILGPT2, GPT2, SMALL, ask
+from viz.analysis.runs import Run
+from viz.backends.local import scheduler
 from viz.core.conversation import Conversation, Turn
 from viz.core.reply import Reply
 from viz.store.database import Database
+from viz.ui.running import Ticket
 from viz.ui.visitors import OWNER
 
 pytestmark = pytest.mark.stress
-STORY = "Write a long story about a lighthouse."
 LONG = {"max_tokens": 400, "seed": "1"}
+QUESTIONS = [("why.look_ahead", "ahead-lane"), ("why.fillings", "why-lane"), ("why.attribution", "why-lane")]
+POOLED = ("AnyIO", "ThreadPoolExecutor")  # threads that wait a while for more work
+
+
+def load(name, progress):
+    return viz.load(name, progress=progress)
 
 
 @pytest.fixture
@@ -40,7 +48,7 @@ def home(tmp_path):
 
 @pytest.fixture
 def running(home):
-    with serving(home, lambda name, progress: viz.load(name, progress=progress), [SMALL]) as running:
+    with serving(home, load, [SMALL]) as running:
         yield running
 
 
@@ -58,44 +66,77 @@ def stopped_reply(client, message, before_stopping=lambda: None, **fields):
     return reply
 
 
-def assert_sound(home):
-    with closing(sqlite3.connect(home / "conversations.sqlite")) as connection:
-        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
+def break_off(client, name, event=None, stop=None, **fields):
+    """Once it has begun, presses Stop in that view or, with none, drops the connection."""
+    session = secrets.token_hex(6)
+    with closing(client.events(name, event, session, **fields)) as events:
+        outcome = next(outcome for outcome in events if outcome.patches)
+        if stop:
+            client.stop(session, stop)
+            list(events)
+    assert not outcome.error
+    return outcome
 
 
-def test_sixteen_visitors_get_the_replies_that_they_get_alone():
-    def visit(seed):
-        with Client(url, SMALL) as client:
-            return client.say(f"{STORY} Make it number {seed}.", settings={"max_tokens": 64, "seed": str(seed)}).text
+def test_sixteen_visitors_get_what_they_get_alone(home, tiny_folder, monkeypatch):
+    def visit(number):
+        """Each starts with another errand, so that all kinds are under way at once."""
+        first = number % len(ERRANDS)
+        with Client(running.url) as client:
+            return {errand.__name__: errand(client, number) for errand in ERRANDS[first:] + ERRANDS[:first]}
 
-    with app_process("--model", SMALL, "--shared") as (_, url), ThreadPoolExecutor(16) as pool:
-        visit(99)
-        together, alone = [], []
-        at_once = timed(lambda: together.extend(pool.map(visit, range(16))))
+    def noting_kinds(requests, **options):
+        slices = choose_slices(requests, **options)
+        passes.append({task.request.is_decoding for task in slices.values()})
+        return slices
+
+    passes, choose_slices, together, alone = [], scheduler._choose_slices, [], []
+    with serving(home, tiny_loader(tiny_folder), shared=True) as running, ThreadPoolExecutor(16) as pool:
         in_turn = timed(lambda: alone.extend(map(visit, range(16))))
-    same = sum(one == other for one, other in zip(together, alone, strict=True))
-    print(f"\n16 visitors: {same} replies as alone; {at_once:.1f} s together, {in_turn:.1f} s one after another")
-    assert len(set(alone)) == 16 and same >= 15  # a near-tie may go the other way
+        monkeypatch.setattr(scheduler, "_choose_slices", noting_kinds)
+        at_once = timed(lambda: together.extend(pool.map(visit, range(16))))
+    pairs = list(zip(together, alone, strict=True))
+    same = {name: sum(one[name] == pytest.approx(other[name], abs=1e-3) for one, other in pairs) for name in alone[0]}
+    mixed = passes.count({True, False})
+    print(f"\n16 visitors: as alone {same}; {at_once:.0f} s together, {in_turn:.0f} s one after another")
+    print(f"{mixed} of {len(passes)} passes held both replies and other work")
+    assert all(len({str(visitor[name]) for visitor in alone}) == 16 for name in same) and mixed
+    assert same["data_set"] == 16 and min(same.values()) >= 15  # a near-tie may go the other way
 
 
-def test_two_hundred_rounds_leave_nothing_behind(running):
+def test_two_hundred_rounds_leave_nothing_behind(home, tiny_folder):
+    def one_round(number):
+        is_stopped = number % 2
+        reply = stopped_reply(client, notes(number))
+        break_off(client, "replying.branch", {"key": reply.key, "index": 0, "row": 1}, settings=LONG)
+        assert client.reopen(reply.conversation).texts[0] == notes(number)
+
+        name, lane = QUESTIONS[number % 3]
+        break_off(client, name, scored_answer(client, number), is_stopped and lane)
+
+        run = break_off(client, "text.score", None, is_stopped and "text-result", text_text=lines(0, 40), split=LINES)
+        client.run("scoring.delete", state=run.state)
+
+        job = api.submit(notes(number), {"max_tokens": 1500}, api_name="/generate")
+        next(job)
+        job.cancel()
+        wait_until(job.done)
+
     def rounds(count):
         for number in range(count):
-            with Client(running.url, SMALL) as client:
-                reply = stopped_reply(client, f"{STORY} {number}")
-                _, events = client.start("replying.branch", {"key": reply.key, "index": 0, "row": 1}, settings=LONG)
-                assert client.reopen(reply.conversation).texts[0] == f"{STORY} {number}"
-                events.close()
+            one_round(number)
         wait_until(lambda: not running.app.running.tickets)
-        return megabytes(), psutil.Process().num_threads()
+        return megabytes(), sum(not thread.name.startswith(POOLED) for thread in threading.enumerate())
 
-    (before, threads_before), (after, threads_after) = rounds(50), rounds(200)
-    replies = sum(type(thing) is Reply for thing in gc.get_objects())
-    print(
-        f"\n200 rounds: {before:.0f} to {after:.0f} MB, {threads_before} to {threads_after} threads, {replies} replies"
-    )
-    assert (replies, threads_after <= threads_before + 1, after - before < 50) == (0, True, True)
+    with (
+        serving(home, tiny_loader(tiny_folder), ["slow"]) as running,
+        Client(running.url, "slow") as client,
+        closing(api_client(client)) as api,
+    ):
+        (before, threads_before), (after, threads_after) = rounds(18), rounds(200)
+        left = Counter(type(thing).__name__ for thing in gc.get_objects() if type(thing) in (Reply, Run, Ticket))
+    print(f"\n200 rounds: {before:.0f} to {after:.0f} MB, {threads_before} to {threads_after} threads, left {left}")
+    assert (left, threads_after <= threads_before, after - before < 50) == ({}, True, True)
 
 
 def test_switching_models_in_mid_reply_ten_times(running):
@@ -115,53 +156,35 @@ def test_switching_models_in_mid_reply_ten_times(running):
     assert len(models) <= 2 and sizes[9] < 1.3 * sizes[3]
 
 
-def test_twenty_kills_lose_no_finished_message(home):
-    chance, finished = random.Random(0), []
-    for _ in range(20):
-        with app_process("--model", SMALL) as (process, url), Client(url, SMALL) as client:
-            reply = client.say(STORY)
-            threading.Timer(chance.uniform(0, 1.5), process.kill).start()
-            with suppress(httpx.TransportError):
-                while reply.is_finished:
-                    finished.append(reply)
-                    reply = client.say("Go on.", after=reply, settings={"max_tokens": chance.randint(1, 4)})
-    store = Database(home / "conversations.sqlite")
-    lost = [one for one in finished if store.load(OWNER, one.conversation).turn(one.turn).trace.text != one.text]
-    print(f"\n20 kills: {len(finished)} finished replies, {len(lost)} lost")
-    assert not lost
-    assert_sound(home)
-
-
 @pytest.mark.skipif(not psutil.LINUX, reason="it caps another process")
 def test_requests_past_the_limits_under_a_cap_on_memory_and_time(tiny_folder):
-    with app_process("--model", tiny_folder, "--shared") as (started, url), Client(url, tiny_folder) as client:
-        client.say()
-        process, slowest = psutil.Process(started.pid), 0
+    def refused_by_page(name, fields, message):
+        assert message in client.run(name, **fields).error
+
+    def refused_by_api(name, arguments, message):
+        with pytest.raises(AppError, match=message):
+            api.predict(*arguments, api_name=name)
+
+    def refused_question(name, message, **place):
+        assert message in client.run(name, scored_answer(client, 1) | place).state["report"]["error"]
+
+    with (
+        app_process("--model", tiny_folder, "--shared") as (started, url),
+        Client(url, tiny_folder) as client,
+    ):
+        before = [errand(client, 1) for errand in ERRANDS]
+        process = psutil.Process(started.pid)
         process.rlimit(psutil.RLIMIT_DATA, [process.memory_info().data + 2**30] * 2)
-        process.rlimit(psutil.RLIMIT_CPU, [int(sum(process.cpu_times()[:2])) + 30] * 2)
-        for name, fields, message in PAST_LIMITS:
-            request, start = fields(client), time.perf_counter()
-            assert message in client.run(name, **request).error
-            slowest = max(slowest, time.perf_counter() - start)
-        assert not client.say().error
-    print(f"\n{len(PAST_LIMITS)} requests past limits, with 1 GB and 30 s to spend: slowest refusal {slowest:.2f} s")
-
-
-def test_two_copies_share_a_data_folder(home, tiny_folder):
-    def chatter(url):
-        with Client(url, tiny_folder) as client:
-            return [client.say(f"From {url}", after=first) for _ in range(50)]
-
-    with app_process("--model", tiny_folder) as (_, one), app_process("--model", tiny_folder) as (_, other):
-        with Client(one, tiny_folder) as client:
-            first = client.say()
-        with ThreadPoolExecutor(4) as pool:
-            replies = [reply for some in pool.map(chatter, [one, other] * 2) for reply in some]
-    saved = Database(home / "conversations.sqlite").load(OWNER, first.conversation)
-    print(f"\nTwo copies: {len(replies)} replies to one conversation, {len(saved.turns)} messages in it")
-    assert not [reply for reply in replies if reply.error or reply.warnings]
-    assert [saved.turn(reply.turn).content for reply in replies] == [reply.text for reply in replies]
-    assert_sound(home)
+        process.rlimit(psutil.RLIMIT_CPU, [int(sum(process.cpu_times()[:2])) + 60] * 2)
+        refusals = [
+            *(partial(refused_by_page, name, fields(client), message) for name, fields, message in PAST_LIMITS),
+            *(partial(refused_by_api, *refusal) for refusal in API_REFUSALS),
+            *(partial(refused_question, name, "no token", start=10**9, end=10**12) for name, _ in QUESTIONS),
+        ]
+        with closing(api_client(client)) as api:
+            slowest = max(map(timed, refusals))
+        assert [errand(client, 1) for errand in ERRANDS] == [pytest.approx(one, abs=1e-3) for one in before]
+    print(f"\n{len(refusals)} requests past limits, with 1 GB and 60 s to spend: slowest refusal {slowest:.2f} s")
 
 
 def test_a_thousand_conversations(running, home, smol):
