@@ -54,7 +54,7 @@ class Outcome:
     def texts(self) -> list[str]:
         """Of the messages that it drew last."""
         messages = re.split(r'<div class="message', self.of("replace")[-1]["html"])[1:]
-        pieces = re.compile(r'<(?:span class="tok|div class="plain")[^>]*>((?:(?!</div>).)*?)</(?:span|div)>', re.S)
+        pieces = re.compile(r'<(?:span class="tok[ "]|div class="plain")[^>]*>((?:(?!</div>).)*?)</(?:span|div)>', re.S)
         shown = (html.unescape(re.sub("<[^>]*>", "", "".join(pieces.findall(message)))) for message in messages)
         return [text.replace("␀", "\0") for text in shown]  # HTML can't hold a null
 
