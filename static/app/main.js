@@ -127,6 +127,7 @@ function connect(view) {
     view.trigger = withoutRepeats(view.trigger);
   }
   if (name.endsWith("-result")) view.trigger("stale", {}); // Gradio builds a tab when it is first shown
+  if (name === "inspection") pin.inspect(); // and a panel, likewise
   if (views.transcript && views.status) markReady();
 }
 
@@ -194,7 +195,7 @@ window.tokenhue = {
     if (typed) memory.fields.prompt = (memory.fields.prompt ?? "") + typed;
     isRecalled = true;
     start();
-    return names.map((name, place) => (name in memory.fields ? memory.fields[name] : values[place]));
+    return names.map((name, place) => (name in memory.fields && memory.fields[name] !== values[place] ? memory.fields[name] : update({})));
   },
   loaded() {
     views.status.trigger("loaded", {});
@@ -202,7 +203,7 @@ window.tokenhue = {
   },
   remember(names, ...values) {
     if (!isRecalled) return;
-    memory.fields = Object.fromEntries(names.map((name, place) => [name, values[place]]));
+    names.forEach((name, place) => (memory.fields[name] = values[place]));
     saveMemory();
   },
 
@@ -218,7 +219,14 @@ window.tokenhue = {
 
   togglePanel: (name) => panels.toggle(name),
   closePanel: (name) => panels.toggle(name, false),
-  panelUpdates: (names) => names.map((name) => update({ open: panels.has(name) })),
+  /** For the sidebars, and then for their contents. Told again that it is visible, a column would show all that it hides. */
+  panelUpdates(names) {
+    const isUnbuilt = (name) => !document.querySelector(`#${name} .drawer-content`);
+    return [
+      ...names.map((name) => update({ open: panels.has(name) })),
+      ...names.map((name) => update(panels.has(name) && isUnbuilt(name) ? { visible: true } : {})),
+    ];
+  },
   showing: (flags) => flags.map((visible) => update({ visible })),
   wantedTab: () => update({ selected: tab }),
   tabShown(name) {

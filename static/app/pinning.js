@@ -28,10 +28,14 @@ export class Pin {
     panel.classList.toggle("cannot-step", !passage.root.closest(".assistant"));
     view.viewer.close();
     this.panels.toggle("inspector", true);
+    if (this.views.inspection) this.inspect();
+  }
+
+  inspect() {
     this.views.inspection.trigger("inspect", {});
     setTimeout(() => {
       this.element?.scrollIntoView({ block: "nearest" });
-      if (focus) document.getElementById("move+1").focus();
+      if (this.returnsFocus) document.getElementById("move+1").focus();
     }, 100); // once the panel has narrowed the text
   }
 

@@ -25,6 +25,7 @@ def open_chat(app, title):
 
 def test_the_system_prompt_that_is_shown_is_the_one_that_is_used(visit, own):
     def shows(text):
+        app.panel("Settings")
         expect(app.system).to_have_value(text)
         reminder = app.page.locator("#system-reminder")
         expect(reminder).to_have_text(f"System prompt: {text}") if text else expect(reminder).to_be_hidden()
@@ -80,6 +81,7 @@ def test_the_next_login_sees_nothing_of_the_last(new_page, tmp_path, tiny_folder
             leave()
             app = sign_in(following)
             expect(app.box).to_have_value("")
+            app.panel("Settings")
             expect(app.system).to_have_value("")
 
 

@@ -91,12 +91,20 @@ def _lay_out(page: Page, blocks: gr.Blocks) -> None:
     page.status.action("show_tab")(None, None, tabs, js=script("wantedTab"))
     add_questions(page)
     panels.connect()
+    _remember_fields(page, blocks)
 
-    names = [component.elem_id for component in page.remembered]
-    gr.on([one.change for one in page.remembered], None, page.remembered, js=script("remember", names))  # type: ignore[attr-defined]
-    recalled = blocks.load(
-        None, page.remembered, page.remembered, js=script("recall", names, page.services.models.names)
-    )
+
+def _remember_fields(page: Page, blocks: gr.Blocks) -> None:
+    def names(fields: list[Any]) -> list[str]:
+        return [field.elem_id for field in fields]
+
+    fields: list[Any] = page.remembered
+    boxes = [field for field in fields if isinstance(field, gr.Textbox)]
+    others = [field for field in fields if field not in boxes]
+    # An event takes longer for each of its inputs, so a box has its own, which is raised by every key.
+    for group in [others, *([box] for box in boxes)]:
+        gr.on([field.change for field in group], None, group, js=script("remember", names(group)))
+    recalled = blocks.load(None, fields, fields, js=script("recall", names(fields), page.services.models.names))
     recalled.then(None, js=script("loaded"))
 
 

@@ -71,6 +71,9 @@ class TokenhueBlocks(gr.Blocks):
         self._queue.sleep_when_free, self._queue.progress_update_sleep_when_free = 0.01, 0.1
         self._queue.ANAYLTICS_CACHE_FREQUENCY = 2**62
         self._queue.ANALYTICS_MAX_EVENTS = 1
+        for function in self.fns.values():
+            if function.trigger_after is not None:
+                function.targets = []  # while it loads, the page would search all components for a target that is None
         self.config = self.get_config_file()
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, get_type_hints
 
 import gradio as gr
@@ -31,10 +32,6 @@ def view(name: str, **options: Any) -> TokenView:
     return made
 
 
-def sidebar(name: str, width: int, position: Any = "right") -> gr.Sidebar:
-    return gr.Sidebar(elem_id=name, open=False, width=width, position=position, elem_classes="drawer")
-
-
 class Page:
     def __init__(self, services: Services) -> None:
         self.services = services
@@ -46,6 +43,17 @@ class Page:
         self.remembered: list[Component] = []
         self.excuses: list[tuple[str, gr.Markdown]] = []
         self.needing: list[tuple[Sequence[str], Block]] = []
+        self.sidebars: dict[gr.Sidebar, gr.Column] = {}
+
+    @contextmanager
+    def sidebar(self, name: str, width: int, position: Any = "right") -> Iterator[None]:
+        """Its content is hidden until it first opens, so that the page needn't build it while it loads."""
+        with (
+            gr.Sidebar(elem_id=name, open=False, width=width, position=position, elem_classes="drawer") as sidebar,
+            gr.Column(visible=False, elem_classes="drawer-content") as content,
+        ):
+            self.sidebars[sidebar] = content
+            yield
 
     def remember[Remembered: Component](self, component: Remembered) -> Remembered:
         """Its value outlasts a reload of the tab."""

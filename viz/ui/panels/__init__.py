@@ -21,8 +21,8 @@ class Panels:
     def connect(self) -> None:
         """Once the tabs are there."""
         self.settings.connect()
-        sidebars = [panel.sidebar for panel in (self.chats, self.settings, self.inspector, self.export)]
-        names = [sidebar.elem_id for sidebar in sidebars]
-        self._page.status.action("show_panels")(None, None, sidebars, js=script("panelUpdates", names))
+        sidebars = self._page.sidebars
+        names, outputs = [sidebar.elem_id for sidebar in sidebars], [*sidebars, *sidebars.values()]
+        self._page.status.action("show_panels")(None, None, outputs, js=script("panelUpdates", names))
         for sidebar in sidebars:
             sidebar.collapse(None, js=script("closePanel", sidebar.elem_id))

@@ -8,7 +8,7 @@ from viz.core.results import results_in
 from viz.readers.saved import parse
 from viz.ui import limits
 from viz.ui.job import Job
-from viz.ui.page import Page, sidebar
+from viz.ui.page import Page
 from viz.ui.results import title_for
 
 _LISTED = 200
@@ -19,7 +19,7 @@ class ChatsPanel:
     """The Chat tab opens what is picked here."""
 
     def __init__(self, page: Page) -> None:
-        with sidebar("chats", 290, "left") as self.sidebar:
+        with page.sidebar("chats", 290, "left"):
             self.search = gr.Textbox(
                 label="Search chats", placeholder="Search chats", show_label=False, max_lines=1, elem_id="search"
             )

@@ -10,7 +10,7 @@ from viz.core.errors import InputError
 from viz.core.results import Document, results_in
 from viz.exports import export, file_name
 from viz.ui.job import Job
-from viz.ui.page import Page, script, sidebar
+from viz.ui.page import Page, script
 from viz.ui.results import KEY_PREFIX, OpenResult
 
 _CORRECTED = "csv word corrected"
@@ -27,7 +27,7 @@ _FORMS = {
 
 class ExportPanel:
     def __init__(self, page: Page) -> None:
-        with sidebar("export", 380) as self.sidebar:
+        with page.sidebar("export", 380):
             gr.Markdown("## Export")
             self._subject = gr.Radio([], label="What", elem_id="export-subject")
             self._form = gr.Radio(_choices(_FORMS), value="html", label="As", elem_id="export-form")

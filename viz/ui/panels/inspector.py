@@ -17,7 +17,7 @@ from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.ui import limits
 from viz.ui.job import Job
-from viz.ui.page import Page, script, sidebar, view
+from viz.ui.page import Page, script, view
 from viz.ui.panels import controls
 from viz.ui.panels.settings import SettingsPanel
 from viz.ui.patches import everything
@@ -37,7 +37,7 @@ class InspectorPanel:
     def __init__(self, page: Page, settings: SettingsPanel) -> None:
         self._controls = {}
         self._settings, self._bias = settings, settings.controls["logit_bias"]
-        with sidebar("inspector", 500) as self.sidebar:
+        with page.sidebar("inspector", 500):
             with gr.Row(elem_classes="heading"):
                 gr.Markdown("## Inspector")
                 for label, move in (("‹", -1), ("›", 1)):

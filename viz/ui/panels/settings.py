@@ -12,7 +12,7 @@ from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.ui import limits
 from viz.ui.job import Job, Showing
-from viz.ui.page import Page, sidebar
+from viz.ui.page import Page
 from viz.ui.panels import controls
 from viz.ui.patches import everything
 
@@ -32,7 +32,7 @@ class SettingsPanel:
         self.controls: dict[str, Component] = {}
         self.pickers: list[gr.Dropdown] = []  # other tabs' lists of models
         names = page.services.models.names
-        with sidebar("settings", 380) as self.sidebar:
+        with page.sidebar("settings", 380):
             self.model = page.remember(gr.Dropdown(names, label="Model", filterable=False, elem_id="model"))
             self._typed_model = gr.Textbox(
                 label="Another model",
@@ -120,6 +120,9 @@ class SettingsPanel:
         remembered = job.text(self.model, _MAX_NAME)
         is_offered = job.ticket.visitor.is_owner or remembered in job.services.models.names
         self._switch_model(job, remembered if is_offered else job.services.models.names[0])
+        for _, block in self._page.needing:
+            if job.outputs[block].get("visible"):  # it is already, and being told so would make the page build it
+                del job.outputs[block]
 
     def _choose_model(self, job: Job) -> None:
         self._switch_model(job, job.text(self.model, _MAX_NAME))
