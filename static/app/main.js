@@ -164,7 +164,10 @@ addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !event.defaultPrevented && !event.target.ariaExpanded) panels.closeLast();
 });
 addEventListener("click", (event) => event.detail > 1 && event.target.closest(STARTS_WORK) && event.stopPropagation(), true);
-delegate(document, "click", "[data-dismiss]", (button) => button.closest("[data-slot]").replaceChildren());
+delegate(document, "click", "[data-dismiss]", (button) => {
+  views.transcript.viewer.focusQuietly(button.closest(".message")?.querySelector(".body, [data-edit]"));
+  button.closest("[data-slot]").replaceChildren();
+});
 delegate(document, "click", "[data-sign-out]", forgetMemory);
 delegate(document, "click", "[data-choice]", ({ dataset }) => pin.act("branch", JSON.parse(dataset.choice)));
 delegate(document, "click", "[data-ban]", ({ dataset }) => views.inspection.trigger("ban", { token: Number(dataset.ban) }));

@@ -93,9 +93,10 @@ export class Transcript {
       this.follow();
     });
     box.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      const button = { Enter: send, Escape: cancel }[event.key];
+      if (!button || event.shiftKey || event.isComposing) return;
       event.preventDefault();
-      send.click();
+      button.click();
     });
     message.querySelector(":scope > [data-slot]").replaceChildren(make("div", { class: "editor" }, box, cancel, send));
     box.focus();

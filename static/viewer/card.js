@@ -102,6 +102,6 @@ function statusLine({ kind, finding, isBusy, stage, share, error, needs, pointed
   if (isBusy) return line(figure ?? words(stage ?? "Working…"), make("progress", { value: share, "aria-label": "Progress" }), control("stop", {}, "Stop"));
   if (!finding) return line(words("Stopped."));
   if (kind === "fillings") return line(make("p", {}, finding.remark, canBranch && " Choose one to branch."));
-  const hint = `Blue is for it, and orange against. Point at a sentence for its ${canAsk ? "exact " : ""}figure.`;
-  return line(figure ?? words(finding.sources.length > 0 && hint));
+  const hint = make("span", { class: "if-room" }, ` Point at a sentence for its ${canAsk ? "exact " : ""}figure.`);
+  return line(figure ?? (finding.sources.length > 0 && words("Blue is for it, and orange against.", hint)));
 }

@@ -61,6 +61,14 @@ def test_a_reply_has_one_quiet_line_at_any_width(app):
         assert under < 40, width
 
 
+def test_the_toolbar_fits_between_two_panels(app):
+    app.panel("Chats")
+    app.panel("Settings")
+    for width in (1100, 1380):
+        app.page.set_viewport_size({"width": width, "height": 800})
+        assert app.page.locator("#toolbar form").evaluate("form => form.scrollHeight <= form.offsetHeight"), width
+
+
 def test_presets_move_the_sliders(app):
     settings = app.panel("Settings")
     temperature = settings.get_by_label("number input for Temperature")
@@ -118,6 +126,9 @@ def test_enter_pressed_twice_starts_one_reply(app, running):
     assert twice(app.button("Retry")) == 5
     expect(app.reply.locator(".body")).to_be_focused()  # not the Retry of an earlier reply
     app.button("Edit").click()
+    app.page.keyboard.press("Escape")
+    expect(app.page.get_by_label("Edited message")).to_have_count(0)
+    app.page.keyboard.press("Enter")  # the focus is back on Edit
     assert twice(app.page.get_by_label("Edited message")) == 7
 
 
@@ -143,10 +154,11 @@ def test_a_reload_half_way_stops_the_reply_and_keeps_it(app, running):
 
 
 def test_two_visitors_never_see_each_others_tokens(visit):
-    first, second = visit(), visit()
+    first = visit()
     first.set(model="slow", max_tokens=2000)
     first.send("From the first", wait=False)
     first.tokens.first.wait_for()
+    second = visit()
     second.set(max_tokens=7)
     second.send("From the second")
     expect(second.transcript.locator(".turn")).to_have_count(2)

@@ -148,6 +148,8 @@ def test_step_by_step(chat, running):
     expect(chat.reply).to_contain_text("2 tokens")
     expect(choices).to_have_count(10)
     assert chat.text() == saved_turns(chat, running)[-1].content
+    chat.button("2/2").click()
+    chat.button("Close", chat.reply).click()  # the overview of branches, which leaves the steps' buttons alone
     chat.press("← Step back")
     expect(chat.reply.locator(".tok")).to_have_count(1)
     chat.press("Continue")

@@ -36,7 +36,7 @@ class SettingsPanel:
             self.model = page.remember(gr.Dropdown(names, label="Model", filterable=False, elem_id="model"))
             self._typed_model = gr.Textbox(
                 label="Another model",
-                placeholder="A hub id, folder or GGUF file, then Enter",
+                placeholder="Or type a hub id, folder or file",
                 show_label=False,
                 max_lines=1,
                 visible=False,

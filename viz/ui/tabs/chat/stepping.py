@@ -131,4 +131,4 @@ def _show_change(writer: Writer, turn: Turn, unchanged: int | None) -> None:
         return
     update, html = writer.transcript.revision(turn, unchanged)
     writer.job.draw(Revise(type="revise", key=writer.transcript.key(turn), update=update, html=html))
-    writer.job.draw(Fill(type="fill", slot=turn.id, html=writer.transcript.stepping(turn)))
+    writer.job.draw(Fill(type="fill", slot=f"stepping-{turn.id}", html=writer.transcript.stepping(turn)))
