@@ -110,15 +110,16 @@ function textOf(message) {
 
 async function copy(button) {
   const text = textOf(button.closest(".message"));
-  if (navigator.clipboard) {
+  try {
     await navigator.clipboard.writeText(text);
-  } else {
-    // Browsers offer the clipboard API only over https and on localhost.
+  } catch {
+    // Browsers offer that only over https and on localhost, and not in another site's frame.
     const holder = make("textarea", {}, text);
     button.after(holder);
     holder.select();
     document.execCommand("copy");
     holder.remove();
+    button.focus();
   }
   button.textContent = "Copied";
   setTimeout(() => (button.textContent = "Copy"), 1200);

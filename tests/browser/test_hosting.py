@@ -119,6 +119,10 @@ def test_as_a_space_inside_another_sites_frame(new_page, tiny_folder, monkeypatc
         app = enter(page)
         app.set(max_tokens=3)
         app.send("In a frame")
+        app.button("Copy", app.transcript.locator(".user")).click()
+        expect(app.transcript.locator(".user [data-copy]")).to_be_focused()
+        app.box.press("ControlOrMeta+v")
+        expect(app.box).to_have_value("In a frame")
         expect(enter(page).panel("Chats")).to_contain_text("In a frame")
         expect(enter(new_page()).panel("Chats")).to_contain_text("Your chats are saved here.")
 
