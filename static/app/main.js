@@ -24,8 +24,7 @@ let unsupported = [];
 let isRecalled = false;
 let needsRedraw = false;
 let requestInProgress = null;
-let markReady;
-const ready = new Promise((resolve) => (markReady = resolve));
+const { promise: ready, resolve: markReady } = Promise.withResolvers();
 
 const update = (properties) => ({ __type__: "update", ...properties });
 const chatKey = () => memory.page.conversation ?? "";

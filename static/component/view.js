@@ -13,6 +13,7 @@ function fragment(html) {
  */
 export class TokenView {
   #cursors = {}; // for each prop: the log that it held, and how many of its lines were applied
+  #sharesToolbar;
 
   constructor(root, { trigger, props, watch }) {
     Object.assign(this, { root, trigger, content: root.querySelector(".content") });
@@ -38,8 +39,6 @@ export class TokenView {
       this.#read(name, props[name]);
     }
   }
-
-  #sharesToolbar;
 
   #emit(type, detail = {}) {
     this.root.dispatchEvent(new CustomEvent(`view:${type}`, { bubbles: true, detail: { view: this, ...detail } }));

@@ -5,6 +5,7 @@ export function connectToolbar(form) {
   if (form.dataset.connected) return;
   form.dataset.connected = "true";
   form.addEventListener("input", () => showLegend(form));
+  showLegend(form);
   listenWhileConnected(form, document, "pointerdown", (event) => {
     for (const menu of form.querySelectorAll(".menu[open]")) menu.open = event.composedPath().includes(menu);
   });
@@ -16,7 +17,7 @@ export function connectToolbar(form) {
   });
 }
 
-export function showLegend(form) {
+function showLegend(form) {
   const { scale } = form.elements;
   for (const legend of form.querySelectorAll(".legend")) legend.hidden = legend.dataset.for !== scale.value;
   applyPalette(form, form.closest(".tokenhue"));

@@ -3,7 +3,7 @@ import { Dropdown } from "./dropdown.js";
 import { LookAhead } from "./look_ahead.js";
 import { Passage } from "./passage.js";
 import { Plot } from "./plot.js";
-import { applyPalette, connectToolbar, showLegend } from "./toolbar.js";
+import { applyPalette, connectToolbar } from "./toolbar.js";
 import { Why } from "./why.js";
 
 const LINGER_MS = 180;
@@ -50,7 +50,6 @@ export class Viewer {
     const { scale, dropdown } = this.toolbar.elements;
     this.root.dataset.scale = scale.value;
     applyPalette(this.toolbar, this.root);
-    showLegend(this.toolbar);
     this.isEnabled = dropdown.checked;
     if (!this.isEnabled) this.close();
   }
