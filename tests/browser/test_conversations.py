@@ -72,6 +72,10 @@ def test_the_next_login_sees_nothing_of_the_last(new_page, tmp_path, tiny_folder
         page = new_page()
         page.goto(running.url)
         app = sign_in("first")
+        for width in (320, 700, 720, 900, 1440):
+            page.set_viewport_size({"width": width, "height": 800})
+            tab, name = page.get_by_role("tab").last.bounding_box(), page.locator(".account").bounding_box()
+            assert tab["x"] + tab["width"] <= name["x"] or tab["y"] >= name["y"] + name["height"], width
         for following, leave in (
             ("second", page.get_by_text("Sign out").click),
             ("first", lambda: page.goto(f"{running.url}logout")),
