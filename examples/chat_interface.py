@@ -11,7 +11,8 @@ model = viz.load("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 def reply(message: str, history: list[dict[str, Any]]) -> Iterator[viz.TokenView]:
-    stream = model.stream([*viz.TokenView.messages(history), {"role": "user", "content": message}], max_tokens=40)
+    messages = [*viz.TokenView.messages(history), {"role": "user", "content": message}]
+    stream = model.stream(messages, max_tokens=40, temperature=0.7, top_p=0.9)
     for _ in stream:
         yield viz.TokenView(stream.trace, toolbar=False)
 
