@@ -16,6 +16,11 @@ def shaded(page):
     return page.evaluate("[...CSS.highlights.values()].flatMap((ranges) => [...ranges].map(String))")
 
 
+def can_be_shaded(token):
+    colour = token.evaluate("token => getComputedStyle(token, '::highlight(tokenhue-for-1)').backgroundColor")
+    return colour != "rgba(0, 0, 0, 0)"
+
+
 def answered(page, title):
     card = page.locator(".why")
     expect(card.locator("q")).to_have_text(title)
@@ -34,10 +39,12 @@ def test_by_mouse_and_then_in_the_exported_page(app, new_page):
     expect(app.rows.first.locator(".ahead")).not_to_be_empty()
     assert app.dropdown.bounding_box() == before
 
+    assert not can_be_shaded(word)  # or each new token would cost the browser ten styles
     word.dblclick()
     page.locator(".offer").get_by_text("Why this?").click()
     card = answered(page, "the")
     expect(app.inspector).to_be_hidden()
+    assert can_be_shaded(word)
     assert shaded(page) and all(text in NOTES and text.endswith("in.") for text in shaded(page))
     card.locator("summary").click()
     sources = page.evaluate("JSON.parse(document.querySelector('[data-finding]').dataset.finding).sources")
