@@ -11,7 +11,7 @@ WRAPPED = "The harbour was quiet when the ferry came in, and only\na few gulls f
 
 def pieces(text):
     """As a tokenizer would have them: control tokens whole, and words with the space before them."""
-    return re.findall(r"<\|\w+\|>|<\w+_of_turn>|</?s>| ?[A-Za-z]+|.", text, re.DOTALL)
+    return re.findall(r"<\|\w+\|?>|<\w+\|>|<\w+_of_turn>|</?s>| ?[A-Za-z]+|.", text, re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,23 @@ def test_a_pasted_document_in_quotation_marks_is_still_split():
 def test_a_template_is_in_no_sentence_and_names_the_speaker(chat):
     found = [(sentence.role, sentence.text) for sentence in sentences_in(pieces(chat))]
     assert found == [("system", "Be brief."), ("user", "Hi there"), ("assistant", "Hello")]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (
+            "<|start|>assistant<|channel|>analysis<|message|>Hm.<|end|>"
+            "<|start|>assistant to=functions.get_user<|channel|>commentary json<|message|>{ab}<|call|>"
+            "<|start|>functions.get_user to=assistant<|channel|>commentary<|message|>Ann<|end|>"
+            "<|start|>assistant<|channel|>final<|message|>final words",
+            [("assistant", "Hm."), ("assistant", "{ab}"), ("tool", "Ann"), ("assistant", "final words")],
+        ),
+        ("<|turn>model\n<|channel>thought\nHm.\n<channel|>Yes", [("assistant", "Hm."), ("assistant", "Yes")]),
+    ],
+)
+def test_the_name_of_a_channel_or_of_a_called_tool_is_no_sentence(reply, expected):
+    assert [(sentence.role, sentence.text) for sentence in sentences_in(pieces(reply))] == expected
 
 
 def test_a_sentence_has_the_pieces_of_its_first_character_and_no_line_break():

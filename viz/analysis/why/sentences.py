@@ -21,12 +21,16 @@ _ROLES: dict[str, Speaker] = {
     "[/inst]": "assistant",
     "tool": "tool",
     "ipython": "tool",
+    "functions.": "tool",
 }
 _ROLE = "|".join(map(re.escape, _ROLES))
 _CONTROL_TOKEN = re.compile(r"<[^\s<>]{2,}>|<s>|\[/?[A-Z_]{3,}\]")  # as one token; a user's lookalike is several
 _MARK = "\0"  # stands for each character of a control token
 _NAMED_ROLE = re.compile(_ROLE, re.IGNORECASE)
-_FRAME = re.compile(rf"{_MARK}+(?:(?:{_ROLE})(?=[\n{_MARK}]))?|\[/?INST\]|<</?SYS>>")
+_CHANNEL = "analysis|commentary|final|json|thought"  # of gpt-oss and Gemma 4
+_ADDRESS = re.compile(r" to=[\w.-]+|(?<=functions\.)[\w.-]+")  # in gpt-oss's calls and results
+_HEADER = rf"(?:{_ROLE}|{_CHANNEL})(?:{_ADDRESS.pattern}| json)*+ ?(?=[\n{_MARK}])"
+_FRAME = re.compile(rf"{_MARK}+(?:{_HEADER})?|\[/?INST\]|<</?SYS>>")
 _TRANSCRIPT_FRAME = re.compile(rf"{_MARK}+|(?:^|(?<={_MARK})) ?(?:System|User|Assistant|Tool):", re.MULTILINE)
 
 _LIST_ITEM = re.compile(r"\s*(?:[-*+•>#|]|\d+[.)]\s|```)")
@@ -81,7 +85,7 @@ def _turns(text: str, marked: str) -> Iterator[tuple[int, int, Speaker | None]]:
     start, role = 0, None
     for frame in frames:
         yield start, frame.start(), role
-        if named := _NAMED_ROLE.findall(text, *frame.span()):
+        if named := _NAMED_ROLE.findall(_ADDRESS.sub("", text[frame.start() : frame.end()])):
             role = _ROLES[named[-1].lower()]
         start = frame.end()
     yield start, len(text), role
