@@ -1,6 +1,7 @@
 """Reasoning and tools with local models. The reference is transformers' own rendering of properly split messages."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -334,6 +335,25 @@ def test_a_plain_answer_is_not_scored_as_reasoning(models, tiny):
     messages = [*ask("a"), {"role": "assistant", "content": "Yes"}]
     assert run_to_end(scoring_last_reply(models["prefilled"], messages)).text == "\n</think>\n\nYes"
     assert run_to_end(scoring_last_reply(tiny, messages)) == tiny.score("Yes", ask("a"))
+
+
+@every_kind
+def test_a_text_and_an_option_are_scored_where_the_answer_stands(model, kind):
+    asked = expected(model, ask("a"), enable_thinking=False)
+    place = asked + kind.answer_header.removeprefix("<|start|>assistant")
+    assert prompt_text(model, model.score("Yes", ask("a"))) == place
+    assert prompt_text(model, model.choose(ask("a"), ["Yes", "No"]).options["No"]) == place
+    assert prompt_text(model, model.score(kind.reply("hm", "Yes"), ask("a"))) == expected(model, ask("a"))
+    reasoning = model.score("hm", ask("a"), thinking=True)
+    assert prompt_text(model, reasoning) == expected(model, ask("a"), enable_thinking=True)
+
+
+def test_vllm_scores_a_text_where_the_answer_stands(tmp_path):
+    local = replace(CHANNELS, opening=EFFORT.replace("ACCEPTED", "['low', 'high']")).load(tmp_path)
+    with stand_in(vllm(local)) as server:
+        trace = viz.load(server=server.url).score("Yes", ask("a"))
+    assert prompt_text(local, trace).endswith("<|end|><|start|>assistant<|channel|>final<|message|>")
+    assert trace.context_ids == local.score("Yes", ask("a")).context_ids
 
 
 def test_exports_set_the_parts_apart(models):

@@ -22,10 +22,11 @@ class Kind:
     after: str
     answer_header: str
     call: str
+    opening: str = ""  # put before its template
 
     @property
     def template(self):
-        return (Path(__file__).parent / "templates" / f"{self.name}.jinja").read_text()
+        return self.opening + (Path(__file__).parent / "templates" / f"{self.name}.jinja").read_text()
 
     def reply(self, reasoning, answer=None):
         """With no answer, it makes the `CALL`."""

@@ -229,7 +229,8 @@ class Model(ABC):
         if not any(item.labels or item.text != "" for item in items):
             raise InputError("There is no text to score.")
         settings = Settings.checked({"alternatives": alternatives})
-        switches = {"has_template": self.has_chat_template, "bos": bool(bos), "exact_join": bool(exact_join)}
+        template = {"has_template": self.has_chat_template, "has_reasoning": self.has_reasoning}
+        switches = template | {"bos": bool(bos), "exact_join": bool(exact_join)}
         return self._start_scoring(scorables(items, context, self._metadata(), **switches), bos, settings)
 
     @abstractmethod

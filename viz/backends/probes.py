@@ -29,6 +29,17 @@ TOOL_PROBES = {
 }
 
 
+ASKED_FOR_AN_ANSWER = [QUESTION.model_copy(update={"enable_thinking": False})]
+ANSWERED = [QUESTION, Message(role="assistant", content=MARK, enable_thinking=False)]
+
+
+def answer_opening(asked: str, answered: str) -> str:
+    """From the texts of those two chats: what a model that always reasons must write before its answer can start."""
+    before, mark, _ = answered.partition(MARK)
+    opening = before[len(asked) :] if mark and asked and before.startswith(asked) else ""
+    return opening if opening.strip() else ""
+
+
 def tool_parts_in(messages: Sequence[Message]) -> list[str]:
     """Their keys in `TOOL_PROBES`."""
     present = {

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from viz.core.choice import Question
 from viz.core.errors import InputError, naming_failure
 from viz.core.joining import join
+from viz.core.parts import find_parts
 from viz.core.prompt import CheckedPrompt, Prompt, check_prompt
 from viz.core.reply import Generation
 from viz.core.trace import Trace
@@ -34,15 +35,24 @@ class Scorable:
     context: CheckedPrompt | None
     metadata: Trace
     counted: frozenset[int] = field(default_factory=frozenset)  # a conversation's replies that are in the loss
+    is_answer: bool = False  # of a model that reasons: it stands where the answer does, after no reasoning
 
 
 def scorables(
-    items: Sequence[Item], context: Prompt | None, blank: Trace, *, has_template: bool, bos: bool, exact_join: bool
+    items: Sequence[Item],
+    context: Prompt | None,
+    blank: Trace,
+    *,
+    has_template: bool,
+    has_reasoning: bool,
+    bos: bool,
+    exact_join: bool,
 ) -> list[Scorable]:
     """`context` is for the items that have none of their own. `blank` has the model's part of the metadata."""
     shared = check_prompt(context) if context else None
     checked: dict[str, CheckedPrompt] = {}
     joined: dict[str, str] = {}
+    unthinking: dict[int, CheckedPrompt] = {}
     found = []
     for item in items:
         with naming_failure(item.labels):
@@ -56,6 +66,9 @@ def scorables(
                 raise InputError("A conversation is its own context, so it takes no other.")
             with naming_failure(item.labels):
                 kind, notes, counted = "chat", (*notes, _CHAT_NOTE), _counted(item.text)
+        is_answer = has_reasoning and _is_answer(content, seen)
+        if is_answer and seen:
+            seen = unthinking.setdefault(id(seen), check_prompt(seen, thinking=False))
         options: dict[str, bool | str] = {"context": kind, "bos": bos}
         if kind in ("plain", "transcript") and isinstance(content, str):
             options["exact_join"] = exact_join
@@ -65,14 +78,13 @@ def scorables(
                 content, notes = both.text, (*notes, *both.notes)
                 seen = joined.setdefault(both.context, both.context) if kind == "plain" else seen
         metadata = replace(blank, labels=item.labels, notes=notes, scoring=options, rows=item.rows)
-        found.append(Scorable(content, seen, metadata, counted))
+        found.append(Scorable(content, seen, metadata, counted, is_answer))
     return found
 
 
 def option_items(question: Question) -> list[Item]:
-    """With thinking off, where a template has the switch: the options are answers, not the start of its reasoning."""
     with naming_failure(question.labels):
-        prompt = check_prompt(question.prompt, thinking=False) if question.prompt else None
+        prompt = check_prompt(question.prompt) if question.prompt else None
     return [Item(text, question.labels, question.notes, prompt) for text in question.texts.values()]
 
 
@@ -85,6 +97,15 @@ def _content(text: Prompt) -> CheckedPrompt:
     if not isinstance(text, str) and not hasattr(text, "__len__"):
         raise InputError(f"Only text, token ids or messages can be scored, not {text!r:.40}.")
     return check_prompt(text)
+
+
+def _is_answer(content: CheckedPrompt, context: CheckedPrompt | None) -> bool:
+    """Unless the caller set the thinking switch, a text is an answer if it has no reasoning of its own."""
+    if not isinstance(context, list):
+        return False
+    if (thinking := context[-1].enable_thinking) is not None:
+        return not thinking
+    return isinstance(content, str) and not find_parts(content).answer_start
 
 
 def _counted(messages: Prompt) -> frozenset[int]:

@@ -17,6 +17,7 @@ class ThinkingSwitch(NamedTuple):
 USUAL_SWITCH = ThinkingSwitch(
     {"enable_thinking": True, "thinking": True}, {"enable_thinking": False, "thinking": False}
 )
+NO_SWITCH = ThinkingSwitch({}, {})
 _HIGH: Variables = {"reasoning_effort": "high"}
 # A template has the first of these whose two positions it accepts, and writes differently.
 THINKING_SWITCHES = (

@@ -15,12 +15,13 @@ from viz.backends.local.placement import Placement
 from viz.backends.local.replay import LocalReplay
 from viz.backends.local.scoring import Scorer, Text
 from viz.backends.local.source import Source
-from viz.backends.local.template import has_reasoning, prompt_end, thinking_switch
+from viz.backends.local.template import before_answer, has_reasoning, prompt_end, thinking_switch
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.model import Model
 from viz.backends.parsing import parse_reply
 from viz.backends.replies import PlacedReply, Prompted, ReplyFinder
 from viz.backends.scoring import Scorable, Scoring, counted_tokens
+from viz.backends.thinking import NO_SWITCH
 from viz.backends.windows import noting_windows, window_start
 from viz.core.errors import InputError, naming_failure
 from viz.core.history import History
@@ -44,9 +45,8 @@ class LocalModel(Model):
         self.context_length = decoder.context_length
         self.logit_count = logit_count
         self.has_chat_template = bool(self.vocabulary.tokenizer.chat_template)
-        if switch := thinking_switch(self.vocabulary):
-            self.thinking_switch = switch
-        else:
+        self.thinking_switch = thinking_switch(self.vocabulary)
+        if self.thinking_switch is NO_SWITCH:
             self.supports -= {"thinking"}
         self.reply_finder = _reply_finder(self.vocabulary)
 
@@ -139,6 +139,8 @@ class LocalModel(Model):
                 seen = Context(self.vocabulary.opening)
                 if text.context is not None:
                     seen = encode_prompt(self.vocabulary, text.context, room)
+                if text.is_answer:
+                    seen = replace(seen, ids=seen.ids + before_answer(self.vocabulary))
                 self._check(seen.ids, settings)
                 contexts[key] = (*_opening(bos_id, seen.ids), *seen.ids), seen
             return contexts[key]

@@ -7,9 +7,17 @@ from functools import lru_cache
 from jinja2 import TemplateError
 
 from viz.backends.local.vocabulary import Vocabulary
-from viz.backends.probes import MARK, QUESTION, TOOL_PROBES, tool_parts_in
+from viz.backends.probes import (
+    ANSWERED,
+    ASKED_FOR_AN_ANSWER,
+    MARK,
+    QUESTION,
+    TOOL_PROBES,
+    answer_opening,
+    tool_parts_in,
+)
 from viz.backends.scoring import TRANSCRIPT_END
-from viz.backends.thinking import THINKING_SWITCHES, ThinkingSwitch, Variables
+from viz.backends.thinking import NO_SWITCH, THINKING_SWITCHES, ThinkingSwitch, Variables
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS, find_parts, starts_in_reasoning
 from viz.core.prompt import Message
@@ -20,8 +28,7 @@ def render(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generatio
         # A reply that came from this format brings its own leading space.
         lines = (f"{turn.role.title()}:{'' if turn.ids else ' '}{turn.content}\n" for turn in messages)
         return "".join(lines) + (TRANSCRIPT_END if add_generation_prompt else "")
-    switch = thinking_switch(vocabulary)
-    variables = switch.variables(messages[-1].enable_thinking) if switch else {}
+    variables = thinking_switch(vocabulary).variables(messages[-1].enable_thinking)
     try:
         return _apply(vocabulary, messages, add_generation_prompt, variables)
     except (TemplateError, TypeError) as error:  # the second: it joins text to a value of another kind
@@ -35,12 +42,17 @@ def prompt_end(vocabulary: Vocabulary, ids: Sequence[int]) -> str:
 
 
 @lru_cache(maxsize=4)
-def thinking_switch(vocabulary: Vocabulary) -> ThinkingSwitch | None:
+def thinking_switch(vocabulary: Vocabulary) -> ThinkingSwitch:
     for switch in THINKING_SWITCHES if vocabulary.tokenizer.chat_template else ():
         with suppress(TemplateError, TypeError):
             if _apply(vocabulary, [QUESTION], True, switch.on) != _apply(vocabulary, [QUESTION], True, switch.off):
                 return switch
-    return None
+    return NO_SWITCH
+
+
+def before_answer(vocabulary: Vocabulary) -> list[int]:
+    asked, answered = _probe(vocabulary, ASKED_FOR_AN_ANSWER), _probe(vocabulary, ANSWERED, add_generation_prompt=False)
+    return vocabulary.encode_continuation(answer_opening(asked, answered))
 
 
 def has_reasoning(vocabulary: Vocabulary) -> bool:
@@ -71,8 +83,9 @@ def _probe(vocabulary: Vocabulary, messages: Sequence[Message], *, add_generatio
     """Empty if the template refuses."""
     if not vocabulary.tokenizer.chat_template:
         return render(vocabulary, messages)
+    variables = thinking_switch(vocabulary).variables(messages[-1].enable_thinking)
     try:
-        return _apply(vocabulary, messages, add_generation_prompt, {})
+        return _apply(vocabulary, messages, add_generation_prompt, variables)
     except TemplateError, TypeError:
         return ""
 

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from viz.backends.probes import QUESTION
 from viz.backends.remote.connection import Body, RefusedError
 from viz.backends.remote.model import RemoteModel, Request, is_alternative_without_id, typed_token
-from viz.backends.thinking import THINKING_SWITCHES
+from viz.backends.thinking import NO_SWITCH, THINKING_SWITCHES
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS
 from viz.core.prompt import CheckedPrompt, Message, Prefix, check_text
@@ -59,6 +59,7 @@ class ByIds(RemoteModel):
             with suppress(RefusedError, InputError):  # the template may refuse a value, and a base model has none
                 if await self._encode_chat(on) != await self._encode_chat(off):
                     return
+        self.thinking_switch = NO_SWITCH
         self.supports -= {"thinking"}
 
     async def _render(self, messages: list[Message]) -> str:

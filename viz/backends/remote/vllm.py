@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 from viz.backends.model import run_to_end
+from viz.backends.probes import ANSWERED, ASKED_FOR_AN_ANSWER, answer_opening
 from viz.backends.remote.by_ids import ByIds, Text, Tokens
 from viz.backends.remote.connection import Body, Connection, RefusedError
 from viz.backends.remote.prompt_logprobs import Tokenised, end_of, scored_tokens
@@ -84,7 +85,7 @@ class Vllm(ByIds):
         async def score(text: Scorable, deliver: Deliver) -> None:
             async with turns:
                 if id(text.context) not in contexts:
-                    contexts[id(text.context)] = asyncio.ensure_future(self._encode_prompt(text.context or ""))
+                    contexts[id(text.context)] = asyncio.ensure_future(self._context_of(text))
                 deliver(prepared := await self._tokenised(text, contexts[id(text.context)]))
                 async for tokens in self._scored(prepared, replies[0].settings.alternatives):
                     deliver(tokens)
@@ -107,6 +108,13 @@ class Vllm(ByIds):
                         for token in value:
                             reply.add(token)
                 yield
+
+    async def _context_of(self, text: Scorable) -> list[int]:
+        ids = await self._encode_prompt(text.context or "")
+        if text.is_answer:
+            answered = await self._decode(await self._encode_chat(ANSWERED, add_generation_prompt=False))
+            ids += await self._encode_continuation(answer_opening(await self._render(ASKED_FOR_AN_ANSWER), answered))
+        return ids
 
     async def _tokenised(self, text: Scorable, context: Awaitable[list[int]]) -> Tokenised:
         content, seen = text.content, await context
