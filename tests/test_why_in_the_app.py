@@ -103,3 +103,8 @@ def test_a_terminal_marks_the_text_and_obeys_nothing_in_it(command, tiny_folder,
 def test_the_command_says_when_the_text_is_not_there(command, saved):
     assert "“gull” isn't in" in command("fillings", "gull", saved[1]).err
     assert "stands only 2 times" in command("fillings", "the", saved[1], "--occurrence", 3).err
+
+
+def test_the_command_loads_the_model_in_the_dtype_of_the_file(command, tiny_folder, tmp_path):
+    viz.save(viz.load(tiny_folder, dtype="bfloat16").score("The captain left."), tmp_path / "text.json")
+    assert "These cover" in command("fillings", "left", tmp_path / "text.json", "--model", tiny_folder).out

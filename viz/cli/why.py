@@ -81,6 +81,8 @@ def _place(
         trace = document.with_prompt(document.path(document.leaf)[traces.index(trace)], trace)
     if trace.server and not server:
         raise viz.InputError(f"These numbers are from a server ({trace.server}). Name it with --server.")
+    if dtype == "auto" and not server:
+        dtype = next((name for name in ("bfloat16", "float16") if str(trace.arithmetic).startswith(name)), dtype)
     loaded = options.load_model(model or trace.model, server, extra_body, device, dtype, revision)
     return _Place(trace, start, end, loaded, destination)
 
