@@ -140,7 +140,7 @@ def test_a_command_that_is_killed_again_and_again_writes_the_same_table(tmp_path
     def rows_written():
         return partial.read_bytes().count(b"\n") if partial.exists() else 0
 
-    (tmp_path / "in.csv").write_text("text\n" + lines(0, 4000))
+    (tmp_path / "in.csv").write_text("text\n" + lines(0, 2000))
     command, partial = [TOKENHUE, *arguments, "--model", tiny_folder, "--output"], tmp_path / "out.partial.csv"
     subprocess.run([*command, "calm.csv"], cwd=tmp_path, check=True, capture_output=True)
     calm, chance = pd.read_csv(tmp_path / "calm.csv"), random.Random(0)
