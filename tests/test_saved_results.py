@@ -9,6 +9,7 @@ from viz.core.errors import StoreError
 from viz.core.tokens import Token
 from viz.store.database import Database
 from viz.store.library import Library
+from viz.store.results import pack_result
 
 
 @pytest.fixture
@@ -31,9 +32,10 @@ def test_items_are_appended_and_read_by_range(results, traces):
     results.append("me", result_id, traces[:3])
     assert (results.find("me", result_id).state, results.find("me", result_id).length) == ("running", 3)
     results.append("me", result_id, iter(traces[3:]))
-    results.update("me", result_id, state="whole", extras={"seconds": 2})
-    [saved] = results.search("me")
-    assert (saved.title, saved.state, saved.extras) == ("Forty", "whole", {"alternatives": 5, "seconds": 2})
+    results.update("me", result_id, "whole", {"seconds": 2})
+    assert (results.titles("me", "text"), results.titles("me", "compare")) == ({result_id: "Forty"}, {})
+    saved = results.find("me", result_id)
+    assert (saved.title, saved.state, saved.extras) == ("Forty", "whole", {"seconds": 2})
     assert list(results.items("me", result_id)) == traces
     assert list(results.items("me", result_id, 2, 37)) == traces[2:37]
     assert [trace.model for trace in results.items("me", result_id, 39, 99)] == [traces[39].model]
@@ -52,23 +54,17 @@ def test_a_label_that_is_not_valid_unicode_comes_back(results, traces):
     assert list(results.items("me", result_id)) == [trace]
 
 
-def test_search_names_the_item(results, traces):
-    results.append("me", results.create("me", "text", "Forty"), traces)
-    found = [[one.match for one in results.search("me", text)] for text in ("text 12", "STRASSE-7.", "fort", "%")]
-    assert found == [[12], [7], [None], []]
-
-
 def test_only_the_owner_gets_at_a_result(results, traces):
     result_id = results.create("me", "text", "Mine")
     results.delete("other", result_id)
     for attempt in (
         lambda: results.append("other", result_id, traces),
-        lambda: results.update("other", result_id, title="Theirs"),
+        lambda: results.update("other", result_id, "whole", {}),
         lambda: next(results.items("other", result_id)),
     ):
         with pytest.raises(viz.InputError, match="no such result"):
             attempt()
-    assert (results.search("other"), results.find("me", result_id).length) == ([], 0)
+    assert (results.titles("other", "text"), results.find("me", result_id).length) == ({}, 0)
 
 
 def test_results_count_in_the_quota_until_they_are_erased(path, traces):
@@ -78,11 +74,13 @@ def test_results_count_in_the_quota_until_they_are_erased(path, traces):
     library.check_room("other")
     with pytest.raises(viz.InputError, match="limit"):
         library.check_room("me")
+    stored = pack_result(traces[1])[:60]
+    assert stored in path.read_bytes()
     reading = library.results.items("me", result_id)
     next(reading)
     library.results.delete("me", result_id)
     library.check_room("me")
-    assert b"Text 1" not in path.read_bytes()
+    assert stored not in path.read_bytes()
     with pytest.raises(viz.InputError, match="deleted"):
         list(reading)
 

@@ -17,12 +17,13 @@ from viz.core.comparison import Comparison
 from viz.core.conversation import new_id
 from viz.core.errors import InputError, StoreError
 from viz.core.packing import DAMAGE, compress, metadata_from_json, metadata_to_json
-from viz.core.results import Result, traces_of
+from viz.core.results import Result
 from viz.core.trace import Trace
 from viz.store.database import Database
 
 State = Literal["running", "stopped", "failed", "whole"]
 _READ_AT_ONCE = 16
+_MOST_LISTED = 1000
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,9 @@ class SavedResult:
     id: str
     kind: str  # what made it, such as "text" or "compare"
     title: str
-    updated: float
     state: State
     length: int  # in items
     extras: dict[str, Any]  # any JSON, such as the run's options or why it failed
-    match: int | None = None  # from a search: the position of the first item that holds the text
 
 
 class ResultStore:
@@ -51,32 +50,21 @@ class ResultStore:
 
     def append(self, owner: str, result_id: str, items: Iterable[Result]) -> None:
         """All of them or, if that fails, none."""
-        encoded = [(_searched_text(item), pack_result(item)) for item in items]
-        size = sum(len(text.encode()) + len(data) for text, data in encoded)
+        encoded = [pack_result(item) for item in items]
         with self._database.transaction(writes=True) as connection:
             first = _find(connection, owner, result_id).length
             connection.executemany(
-                "INSERT INTO items VALUES (?, ?, ?, ?)",
-                [(result_id, position, text, data) for position, (text, data) in enumerate(encoded, first)],
+                "INSERT INTO items VALUES (?, ?, ?)",
+                [(result_id, position, data) for position, data in enumerate(encoded, first)],
             )
             query = "UPDATE results SET length = length + ?, size = size + ?, updated = ? WHERE id = ?"
-            connection.execute(query, (len(encoded), size, time.time(), result_id))
+            connection.execute(query, (len(encoded), sum(map(len, encoded)), time.time(), result_id))
 
-    def update(
-        self,
-        owner: str,
-        result_id: str,
-        *,
-        state: State | None = None,
-        title: str | None = None,
-        extras: dict[str, Any] | None = None,
-    ) -> None:
-        """`extras` are added to those that it has."""
+    def update(self, owner: str, result_id: str, state: State, extras: dict[str, Any]) -> None:
         with self._database.transaction(writes=True) as connection:
-            old = _find(connection, owner, result_id)
-            values = (state or old.state, title or old.title, json.dumps(old.extras | (extras or {})), time.time())
-            query = "UPDATE results SET state = ?, title = ?, extras = ?, updated = ? WHERE id = ?"
-            connection.execute(query, (*values, result_id))
+            _find(connection, owner, result_id)
+            query = "UPDATE results SET state = ?, extras = ?, updated = ? WHERE id = ?"
+            connection.execute(query, (state, json.dumps(extras), time.time(), result_id))
 
     def find(self, owner: str, result_id: str) -> SavedResult:
         with self._database.transaction() as connection:
@@ -104,17 +92,11 @@ class ResultStore:
             connection.execute(query, place)
             connection.execute("UPDATE items SET data = :data WHERE result = :id AND position = :position", place)
 
-    def search(self, owner: str, text: str = "", limit: int = 200) -> list[SavedResult]:
-        """In titles, texts and labels; the newest first."""
-        wanted = text.casefold()
+    def titles(self, owner: str, kind: str) -> dict[str, str]:
+        """By id, the newest first."""
         with self._database.transaction() as connection:
-            connection.create_function("has_text", 1, lambda content: wanted in content.casefold())
-            query = """SELECT *, (SELECT position FROM items WHERE :text != '' AND result = results.id
-                    AND has_text(text) ORDER BY position LIMIT 1) AS found
-                FROM results WHERE owner = :owner AND (has_text(title) OR found NOT NULL)
-                ORDER BY updated DESC LIMIT :limit"""
-            rows = connection.execute(query, {"owner": owner, "text": text, "limit": limit})
-            return [replace(_result(row), match=row["found"]) for row in rows]
+            query = "SELECT id, title FROM results WHERE owner = ? AND kind = ? ORDER BY updated DESC LIMIT ?"
+            return dict(connection.execute(query, (owner, kind, _MOST_LISTED)).fetchall())
 
     def delete(self, owner: str, result_id: str) -> None:
         with self._database.transaction(writes=True) as connection:
@@ -129,14 +111,8 @@ def _find(connection: sqlite3.Connection, owner: str, result_id: str) -> SavedRe
 
 
 def _result(row: sqlite3.Row) -> SavedResult:
-    plain = {name: row[name] for name in ("id", "kind", "title", "updated", "state", "length")}
+    plain = {name: row[name] for name in ("id", "kind", "title", "state", "length")}
     return SavedResult(**plain, extras=json.loads(row["extras"]))
-
-
-def _searched_text(item: Result) -> str:
-    trace = traces_of(item)[0]
-    text = "\n".join([trace.text, *map(str, trace.labels.values())])
-    return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
 
 
 def pack_result(item: Result) -> bytes:

@@ -36,7 +36,7 @@ _TABLES = (
     "CREATE INDEX results_by_owner ON results (owner, updated)",
     """CREATE TABLE items (
         result TEXT NOT NULL REFERENCES results ON DELETE CASCADE, position INTEGER NOT NULL,
-        text TEXT NOT NULL, data BLOB NOT NULL, PRIMARY KEY (result, position))""",
+        data BLOB NOT NULL, PRIMARY KEY (result, position))""",
 )
 _SET_ASIDE_VERSION_1 = (
     "DROP INDEX conversations_by_owner",

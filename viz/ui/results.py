@@ -99,7 +99,7 @@ class OpenResult:
             try:
                 self._store.append(self._owner, self._saved_id, self._unsaved)
                 self._unsaved = []
-                self._store.update(self._owner, self._saved_id, state=state, extras=vars(self.facts))
+                self._store.update(self._owner, self._saved_id, state, vars(self.facts))
             except (StoreError, InputError) as error:  # the second: it was never made, or has been deleted
                 self.trouble = self.trouble or str(error)
 
@@ -167,7 +167,7 @@ class Results:
             saved_id, trouble = self._store.create(owner, tab, title, extras), ""
         except StoreError as error:
             saved_id, trouble = new_id(), str(error)
-        result = OpenResult(self._store, owner, SavedResult(saved_id, tab, title, 0, "running", 0, extras))
+        result = OpenResult(self._store, owner, SavedResult(saved_id, tab, title, "running", 0, extras))
         result.trouble = trouble
         self._running[owner, result.key] = result
         return result
@@ -202,7 +202,7 @@ class Results:
     def titles(self, owner: str, tab: str) -> dict[str, str]:
         """By key, the newest first."""
         with suppress(StoreError):
-            return {KEY_PREFIX + one.id: one.title for one in self._store.search(owner, limit=1000) if one.kind == tab}
+            return {KEY_PREFIX + saved_id: title for saved_id, title in self._store.titles(owner, tab).items()}
         return {}
 
     def replace_trace(self, owner: str, key: str, trace: Trace) -> None:
