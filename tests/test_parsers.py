@@ -64,7 +64,7 @@ READERS = {
 
 @settings(max_examples=300)
 @given(FILES.map(str.encode) | st.builds(bytes.__add__, st.sampled_from(STARTS), st.binary()))
-def test_any_bytes_are_read_or_refused_in_one_line(data):
+def test_any_bytes_are_read_or_briefly_refused(data):
     for name, reader in READERS.items():
         refusal = None
         try:
@@ -81,6 +81,7 @@ def test_chat_data_comes_back_from_each_layout(pairs, is_ascii, line_end):
     for rows in (
         [{"messages": [{"role": role, "content": text} for role, text in chat]} for chat in chats],
         [{"conversations": [{"from": speakers[role], "value": text} for role, text in chat]} for chat in chats],
+        [{"messages": json.dumps([{"role": role, "content": text} for role, text in chat])} for chat in chats],
         [{"prompt": asked, "completion": said} for asked, said in pairs],
     ):
         lines = (json.dumps(row, ensure_ascii=is_ascii) for row in rows)

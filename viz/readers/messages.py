@@ -58,8 +58,10 @@ def _tools_of(record: dict[str, Any]) -> Any:
 
 
 def _turns(given: object, role_of_text: str | None = None) -> list[dict[str, Any]]:
-    if role_of_text and isinstance(given, str):
-        return [{"role": role_of_text, "content": given}]
+    if isinstance(given, str):
+        if role_of_text:
+            return [{"role": role_of_text, "content": given}]
+        given = json_value(given)  # how data sets store messages whose fields differ from row to row
     if not (given and isinstance(given, list) and all(isinstance(turn, dict) for turn in given)):
         raise InputError('Expected a list of {"role", "content"} messages.')
     return [_from_sharegpt(turn) if "from" in turn else turn for turn in given]
