@@ -244,3 +244,9 @@ def test_only_the_models_own_end_is_shown_as_that(read, end, finish, cause):
     trace = read([HI, *end, DONE])
     assert (trace.text, trace.finish) == ("Hi", finish)
     assert cause in trace.notes[-1]
+
+
+def test_a_response_as_bytes_or_as_python_prints_it():
+    assert viz.read(json.dumps(CHAT).encode()) == viz.read(CHAT)
+    with pytest.raises(viz.InputError, match="printed Python object"):
+        viz.read(str(CHAT))

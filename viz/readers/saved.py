@@ -24,7 +24,7 @@ from viz.readers.text import Source, lines_of
 
 MAX_SAVED_BYTES = 2**30
 _LARGE_BYTES = 2**25
-_JSON_TEXT = re.compile(r'\s*(?:data: ?|\[\s*)?\{\s*"')
+_NO_PATH = re.compile(r"""\n|\{\s*["']""")
 
 Saved = list[Result] | Comparison | Conversation
 
@@ -32,9 +32,11 @@ Saved = list[Result] | Comparison | Conversation
 def read(source: object, *, encoding: str | None = None) -> Saved:
     """A list of traces, comparisons or choices, or one comparison or conversation, whichever `source` holds.
 
-    It is a path, or a response: a dict, the text of JSON or events, an SDK's object, or a list or stream of them.
+    It is a path, or a response: a dict, JSON or events as text or bytes, an SDK's object, or a list or stream of them.
     """
-    if isinstance(source, str) and ("\n" in source or _JSON_TEXT.match(source)):
+    if isinstance(source, bytes):
+        return parse(Source(source, "The response", MAX_SAVED_BYTES, encoding or "utf-8").text, "The response")
+    if isinstance(source, str) and _NO_PATH.search(source):
         return parse(source, "The response")
     if isinstance(source, str | PathLike):
         file = Source.from_path(source, limit=MAX_SAVED_BYTES, encoding=encoding)
