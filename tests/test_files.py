@@ -194,3 +194,14 @@ def test_one_row_of_chat_data_is_a_file_of_messages():
 def test_messages_that_python_printed_are_named_as_that():
     with pytest.raises(InputError, match="printed Python object"):
         parse_messages(str([{"role": "user", "content": "Hi"}]))
+
+
+def test_saving_refuses_an_option_that_it_would_ignore(tmp_path):
+    with pytest.raises(InputError, match=r"Save it as \.csv"):
+        viz.save([], tmp_path / "words.json", by="word")
+
+
+def test_a_label_that_is_not_unicode_is_saved(tmp_path):
+    trace = viz.Trace(model="m", finish="scored", tokens=(), labels={"file": "caf\udce9.txt"})
+    viz.save(trace, tmp_path / "a.html")
+    assert r"caf\udce9.txt" in (tmp_path / "a.html").read_text()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import TextIO
 
 from platformdirs import user_data_path
 
@@ -19,16 +20,21 @@ def write_text(path: str | PathLike[str], parts: Iterable[str]) -> None:
     """A failure leaves the file as it was."""
     with explaining_os_error(path, "written"):
         if not is_replaceable(Path(path)):
-            with Path(path).open("w", encoding="utf-8", newline="") as file:
+            with _open(Path(path)) as file:
                 file.writelines(parts)
             return
         target = Path(path).resolve()
         with _draft_beside(target) as draft:
-            with draft.open("w", encoding="utf-8", newline="") as file:
+            with _open(draft) as file:
                 file.writelines(parts)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
+
+
+def _open(path: Path) -> TextIO:
+    """A label may be a file's name that isn't valid Unicode."""
+    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def check_writable(path: Path) -> None:

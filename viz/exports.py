@@ -104,6 +104,8 @@ def save(
     form = FORMATS.get(Path(path).suffix.lower())
     if not form:
         raise InputError(f"The file's name must end in one of: {', '.join(FORMATS)}.")
+    if by and form != "csv":
+        raise InputError("`by` makes a table. Save it as .csv, or use to_dataframe.")
     write_text(path, export(_document(result), form, by, space_correction=space_correction, with_context=with_context))
 
 
