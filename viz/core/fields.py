@@ -70,9 +70,11 @@ def _walk(text: str, offset: int, path: str, depth: int, places: list[_Place]) -
         return value.end(), True
     offset, count = value.end(), 0
     while not (closing := _CLOSING.match(text, offset)):
-        if count and not (comma := _COMMA.match(text, offset)):
-            return offset, False
-        offset, inner = comma.end() if count and comma else offset, f"{path}[{count}]"
+        if count:
+            if not (comma := _COMMA.match(text, offset)):
+                return offset, False
+            offset = comma.end()
+        inner = f"{path}[{count}]"
         if value[1] == "{":
             if not (key := _KEY.match(text, offset)):
                 return offset, False

@@ -40,9 +40,9 @@ class Outline:
     options: dict[str, None] = field(default_factory=dict)
 
     def add_labels(self, labels: Labels, joined: Iterable[tuple[str, Labels]] = ()) -> None:
-        for known, given in ((self.labels, labels), *((self.row_labels, own) for _, own in joined)):
-            for name, value in given.items():
-                known[name] = known.get(name) or safe_cell(value) != value
+        _note_columns(self.labels, labels)
+        for _, own in joined:
+            _note_columns(self.row_labels, own)
 
     def add(self, result: Result) -> None:
         for trace in traces_of(result):
@@ -58,6 +58,11 @@ class Outline:
         for result in results:
             outline.add(result)
         return outline
+
+
+def _note_columns(is_unsafe: dict[str, bool], labels: Labels) -> None:
+    for name, value in labels.items():
+        is_unsafe[name] = is_unsafe.get(name) or safe_cell(value) != value
 
 
 def usual_unit(first: Result | None) -> str:

@@ -57,10 +57,13 @@ def _reading(text: str, delimiter: str, is_spaced: bool, most_rows: int) -> _Rea
         by_r = _split(text.replace('\\"', '""'), most_rows, delimiter=delimiter)
         if not by_r.fault:
             return by_r
-    if delimiter != "\t" or '"' not in text:
-        return quoted
-    # Tab-separated files are often written with no quoting, so that a quotation mark is just text.
-    plain = _split(text, most_rows, delimiter=delimiter, quoting=csv.QUOTE_NONE)
+    if delimiter == "\t" and '"' in text:
+        return _quoted_or_plain(text, quoted, _split(text, most_rows, delimiter=delimiter, quoting=csv.QUOTE_NONE))
+    return quoted
+
+
+def _quoted_or_plain(text: str, quoted: _Reading, plain: _Reading) -> _Reading:
+    """Tab-separated files are often written with no quoting, so that a quotation mark is just text."""
     if quoted.fault or (_lines_up(plain.rows) and _has_marks_that_are_text(text)):
         return plain
     if opened := _wholly_quoted_cells(plain.rows):
@@ -98,7 +101,7 @@ def _has_marks_that_are_text(text: str) -> bool:
 
 
 def _wholly_quoted_cells(rows: list[Row]) -> list[tuple[int, str]]:
-    """With their lines. None if a program has plainly put the marks: around a title, a tab, a line end or a mark."""
+    """With their lines. Empty if a program plainly did the quoting: of a title, a tab, a line end or another mark."""
     header = next((row for row in rows if len(row.cells) > 1), None)
     if not header or any(title.startswith('"') for title in header.cells):
         return []

@@ -19,7 +19,7 @@ from viz.readers.tables.table import (
 )
 from viz.readers.text import Source
 
-_PARQUET_MARK = b"PAR1"
+_PARQUET_MARK = b"PAR1\x15"  # with the first byte of its data, as a text may start with PAR1
 
 
 def json_records(source: Source) -> Iterator[Any]:
@@ -45,7 +45,7 @@ def read_json(source: Source) -> Table:
 
 
 def is_parquet(source: Source) -> bool:
-    return isinstance(source.content, bytes) and source.content.startswith(_PARQUET_MARK + b"\x15")
+    return isinstance(source.content, bytes) and source.content.startswith(_PARQUET_MARK)
 
 
 def read_parquet(source: Source) -> Table:

@@ -74,7 +74,3 @@ def check_cells(count: int, name: str) -> None:
 
 def check_unpacked(size: int, source: Source, share: int = 1) -> None:
     check_size(size, f"Unpacked, {source.name}", source.limit * share)
-
-
-def text_size(rows: Iterable[Row]) -> int:
-    return sum(len("".join(row.cells).encode()) for row in rows)

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from dataclasses import replace
+from functools import reduce
 
 from viz.core.errors import InputError, first_line
 from viz.readers.tables.table import (
@@ -17,7 +18,6 @@ from viz.readers.tables.table import (
     check_unpacked,
     extent,
     possible_headers,
-    text_size,
 )
 from viz.readers.text import Source
 
@@ -52,7 +52,7 @@ def read_sheets(source: Source, column: str | None) -> list[Table]:
                 numbered = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
                 rows = (Row(number, [_spelled(value) for value in values]) for number, values in numbered)
                 sheets[about.name] = [row for row in rows if extent(row.cells)]
-                size += text_size(sheets[about.name])
+                size += sum(len("".join(row.cells).encode()) for row in sheets[about.name])
                 check_unpacked(size, source)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
         raise InputError(
@@ -99,4 +99,4 @@ def _check_archive(archive: zipfile.ZipFile, source: Source) -> None:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * int(26**place) for place, letter in enumerate(reversed(letters)))
+    return reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, letters, 0)
