@@ -107,6 +107,14 @@ def test_one_servers_key_is_not_sent_to_another(client, running, tiny, monkeypat
     assert not other.received and {request.key for request in own.received} == {"Bearer secret"}
 
 
+@pytest.mark.parametrize(
+    ("heading", "column"), [("context,Text", "Text"), ("id,target_word", "target_word"), ("a,b", None)]
+)
+def test_a_likely_column_is_chosen_at_once(client, heading, column):
+    offered = client.run("source.suit_file", text_file=client.upload(f"{heading}\n1,2\n", "a.csv"))
+    assert offered.outputs["column"].get("value") == column
+
+
 def test_a_run_goes_on_while_the_page_is_away(client, running):
     started, events = start_slowly(client)
     events.close()

@@ -28,10 +28,10 @@ class _Picker(NamedTuple):
     label: str
     splits: list[str]  # that have it
     others: list[str]  # what it offers besides the columns
-    endings: tuple[str, ...] = ()  # of the name of the column that it starts with
+    endings: tuple[str, ...] = ()  # a column whose name ends in one of these words is chosen at first
 
     def default(self, columns: list[str]) -> str | None:
-        likely = [column for column in columns if len(columns) == 1 or column.lower().endswith(self.endings)]
+        likely = [column for column in columns if len(columns) == 1 or column.lower().split("_")[-1] in self.endings]
         return next(iter(self.others + likely), None)
 
 
