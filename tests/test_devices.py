@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -32,12 +33,17 @@ def computer(monkeypatch):
         memory = placement.psutil.virtual_memory()._replace(available=cpu * GB)
         monkeypatch.setattr(placement.psutil, "virtual_memory", lambda: memory)
         monkeypatch.setattr(placement.shutil, "which", lambda name: None)
-        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(gpus))
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
-        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (gpus[device.index] * GB, 80 * GB))
-        monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: (cached + 1) * GB)
-        monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: GB)
+        cuda = SimpleNamespace(
+            is_available=lambda: bool(gpus),
+            device_count=lambda: len(gpus),
+            mem_get_info=lambda device: (gpus[device.index] * GB, 80 * GB),
+            memory_reserved=lambda device: (cached + 1) * GB,
+            memory_allocated=lambda device: GB,
+        )
+        no_mps = SimpleNamespace(is_available=lambda: False)
+        backends = SimpleNamespace(mps=no_mps, cuda=torch.backends.cuda, mkldnn=torch.backends.mkldnn)
+        # For this module alone: told of a GPU, transformers would try to use it.
+        monkeypatch.setattr(placement, "torch", SimpleNamespace(**vars(torch) | {"cuda": cuda, "backends": backends}))
 
     return set_up
 
