@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TextIO
@@ -40,6 +40,8 @@ def _open(path: Path) -> TextIO:
 def check_writable(path: Path) -> None:
     """Tries what `write_text` will do, short of changing the file."""
     with explaining_os_error(path, "written"):
+        with suppress(FileNotFoundError):
+            path.stat()  # the checks below take any error, such as too long a name, for a missing file
         if path.is_dir():
             raise InputError(f"{path} can't be written: it is a folder. Give a file's name.")
         if path.exists() and not os.access(path, os.W_OK):
