@@ -253,7 +253,7 @@ def interfaces() -> Iterator[Timing]:
             first = bench.command("generate", "Hi", "--max-tokens", 1)
             yield Timing("starting, with the model (in Python, after the imports)", (loading, first, opening))
             app.tab("Compare")
-            app.page.get_by_label("Model B").click()
+            app.page.get_by_label("Model B", exact=True).click()
             app.page.get_by_role("option").last.click()
             bench.page("Compare", "Loads the other model.")
             for measure, size, works in FEATURES:

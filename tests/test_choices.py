@@ -67,7 +67,7 @@ def test_a_table_of_prompts(command, tiny, tiny_folder, chance, tmp_path):
     rows = pd.DataFrame({"text": list("abcdefghi"), "label": [*"yNYnyyn", "", "maybe"], "set": [*"AABBBABAA"]})
     rows.to_csv(tmp_path / "in.csv", index=False)
     result = command(
-        *("choose", "Is {text} in {braces}?", "--option", "Y", "--option", "N", "--table", tmp_path / "in.csv"),
+        *("choose", "Is {text} in {{braces}}?", "--option", "Y", "--option", "N", "--table", tmp_path / "in.csv"),
         *("--answer-column", "label", "--group-by", "set", "--model", tiny_folder, "--output", tmp_path / "out.json"),
     )
     assert result.code == 1 and "item 9: The answer “maybe” is none of the options" in result.err
