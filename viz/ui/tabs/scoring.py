@@ -14,7 +14,7 @@ from viz.render.comparison import side_names
 from viz.ui import limits
 from viz.ui.background import Background
 from viz.ui.events import OnRow
-from viz.ui.job import UPDATE_SECONDS, Job, Showing
+from viz.ui.job import Job, Showing
 from viz.ui.page import Handler, Page, script, view
 from viz.ui.panels import Panels
 from viz.ui.patches import everything
@@ -22,6 +22,9 @@ from viz.ui.results import Facts, OpenResult, title_for
 from viz.ui.tabs.growth import GROWTH, Growth
 from viz.ui.tabs.source import SourceForm
 from viz.ui.tabs.tables import ItemsTable, WordsTable
+
+# Every update costs the browser and the server time that the model could use, and tokens are scored in chunks anyway.
+_WATCH_SECONDS = 0.25
 
 
 class ScoringTab:
@@ -120,7 +123,7 @@ class ScoringTab:
         if not background:
             return
         growth = Growth(job, result)
-        while not background.ticket.done.wait(UPDATE_SECONDS):
+        while not background.ticket.done.wait(_WATCH_SECONDS):
             if job.ticket.is_replaced:
                 return
             if job.ticket.stop.is_set():
