@@ -100,7 +100,7 @@ class AppPage(Viewer):
         panel = self.page.locator(f"#{name.lower()}")
         if panel.is_visible() != is_open:
             self.button(name, self.page.locator("#top")).click()
-        expect(panel).to_be_visible(visible=is_open)
+        expect(panel.locator(".drawer-content input").first).to_be_visible(visible=is_open)
         return panel
 
     def unfold(self, label, within=None):
