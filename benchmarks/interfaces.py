@@ -76,6 +76,7 @@ class Bench:
 
     def page(self, tab: str, text: str, split: str = "As one text", **boxes: str) -> float:
         """From the press of the tab's button to its whole result."""
+        self.app.page.keyboard.press("Escape")
         self.app.tab(tab)
         self.app.pane.get_by_label("Text", exact=True).fill(text)
         self.app.pane.get_by_label("What to score").click()
@@ -188,7 +189,7 @@ def _why(bench: Bench, sentences: int) -> list[Times]:
         (
             timed(partial(bench.a.attribute, trace, start, end)),
             bench.command("attribute", "harbour", path),
-            bench.until(app.page.locator(".why").get_by_text("Why this?").click, f"{answer} [data-sentence]"),
+            bench.until(app.page.locator(".why").get_by_text("Why this?").click, f"{answer} details"),
         ),
     ]
 
