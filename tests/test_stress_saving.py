@@ -8,8 +8,9 @@ import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from itertools import count, cycle, islice
+from pathlib import Path
 
 import httpx
 import pandas as pd
@@ -40,24 +41,34 @@ def assert_sound(home):
         assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
 
 
-def serve(home, *arguments):
+def run_command(home, arguments):
     os.environ["TOKENHUE_HOME"] = str(home)
-    main(["serve", *map(str, arguments)])
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+        main(list(map(str, arguments)))
+
+
+@contextmanager
+def forked(home, *arguments):
+    """The command, from a process that has done the imports, which are most of a start."""
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload([__name__, "viz.ui.app", "transformers.models.llama.modeling_llama"])
+    process = forks.Process(target=run_command, args=[home, arguments])
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
 
 
 @contextmanager
 def forked_app(home, model):
-    """From a process that has done the imports, which are most of a start."""
-    forks, port = multiprocessing.get_context("forkserver"), free_port()
-    forks.set_forkserver_preload([__name__, "viz.ui.app", "transformers.models.llama.modeling_llama"])
-    process = forks.Process(target=serve, args=[home, "--model", model, "--port", port])
-    process.start()
-    try:
-        with Client(f"http://127.0.0.1:{port}", model) as client:
-            wait_until(lambda: is_served(client), 300)
-            yield process, client
-    finally:
-        process.kill()
+    port = free_port()
+    with (
+        forked(home, "serve", "--model", model, "--port", port) as process,
+        Client(f"http://127.0.0.1:{port}", model) as client,
+    ):
+        wait_until(lambda: is_served(client), 300)
+        yield process, client
 
 
 def is_served(client):
@@ -136,23 +147,28 @@ def test_twenty_kills_of_the_app_lose_nothing_finished(home, tiny_folder, tiny):
     ],
     ids=lambda arguments: arguments[0],
 )
-def test_a_command_that_is_killed_again_and_again_writes_the_same_table(tmp_path, tiny_folder, arguments):
+def test_a_command_that_is_killed_again_and_again_writes_the_same_table(
+    home, tmp_path, tiny_folder, monkeypatch, arguments
+):
     def rows_written():
         return partial.read_bytes().count(b"\n") if partial.exists() else 0
 
     (tmp_path / "in.csv").write_text("text\n" + lines(0, 2000))
-    command, partial = [TOKENHUE, *arguments, "--model", tiny_folder, "--output"], tmp_path / "out.partial.csv"
-    subprocess.run([*command, "calm.csv"], cwd=tmp_path, check=True, capture_output=True)
+    monkeypatch.chdir(tmp_path)
+    command, partial = [*arguments, "--model", tiny_folder, "--output"], tmp_path / "out.partial.csv"
+    with forked(home, *command, "calm.csv") as process:
+        process.join()
     calm, chance = pd.read_csv(tmp_path / "calm.csv"), random.Random(0)
     stops = [signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT]
     for number, stop in enumerate(stops, 1):
-        with subprocess.Popen([*command, "out.csv"], cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+        with forked(home, *command, "out.csv") as process:
             goal = max(rows_written(), len(calm) * number // 8)
             wait_until(lambda goal=goal: rows_written() > goal, 300)
             time.sleep(chance.uniform(0, 0.05))
-            process.send_signal(stop)
-        assert process.returncode in (-stop, 128 + stop) and not (tmp_path / "out.csv").exists()
-    last = subprocess.run([*command, "out.csv"], cwd=tmp_path, check=True, capture_output=True, text=True)
+            os.kill(process.pid, stop)
+            process.join()
+        assert process.exitcode in (-stop, 128 + stop) and not (tmp_path / "out.csv").exists()
+    last = subprocess.run([TOKENHUE, *command, "out.csv"], check=True, capture_output=True, text=True)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), calm, atol=1e-3, rtol=1e-3)
     assert "Resuming after" in last.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "calm.csv", "out.csv"}
