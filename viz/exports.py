@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup
+lazy from pandas import DataFrame
 
 from viz.analysis.audit.results import remarks_for
 from viz.core.choice import Choice
@@ -29,9 +29,6 @@ from viz.render.dataset import dataset_html, item_html
 from viz.render.spreadsheet import to_csv
 from viz.render.tables import Outline, table
 from viz.render.transcript import Transcript
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 FORMATS = {".html": "html", ".htm": "html", ".json": "json", ".jsonl": "json", ".csv": "csv"}
 _NAME_LENGTH = 40  # characters
@@ -111,8 +108,6 @@ def save(
 
 def to_dataframe(result: Result | Document, by: str | None = None, *, space_correction: bool = False) -> DataFrame:
     """A row for each token, word, JSON field or text, after its labels. By default, whichever suits the results."""
-    from pandas import DataFrame  # takes half a second
-
     document = _document(result)
     if isinstance(document, Iterator):
         document = list(document)

@@ -33,6 +33,9 @@ from viz.core.step import Step
 from viz.core.tokens import Candidate
 from viz.core.trace import Probabilities, Trace
 from viz.readers.items import Item
+lazy from viz.analysis.why.attribution import Attributing
+lazy from viz.analysis.why.fillings import FillingSearch
+lazy from viz.analysis.why.look_ahead import LookingAhead
 
 MAX_REPLIES = 8
 
@@ -148,24 +151,18 @@ class Model(ABC):
 
     def look_ahead(self, trace: Trace, index: int, tokens: int = 8) -> list[Trace]:
         """For each row of that token's dropdown: the row, and the `tokens` that then follow greedily."""
-        from viz.analysis.why.look_ahead import LookingAhead
-
         looking = LookingAhead(self, trace, index, tokens)
         run_to_end(looking.work)
         return looking.traces
 
     def fillings(self, trace: Trace, start: int, end: int, count: int = 8) -> Fillings:
         """The likeliest whole texts for the place of the words in `trace.tokens[start:end]`."""
-        from viz.analysis.why.fillings import FillingSearch
-
         search = FillingSearch(self, trace, start, end, count)
         run_to_end(search.work)
         return search.finding
 
     def attribute(self, trace: Trace, start: int, end: int, *, exact: bool = False) -> Attribution:
         """What `trace.tokens[start:end]` lose without each earlier sentence. The top three are exact, or else all."""
-        from viz.analysis.why.attribution import Attributing
-
         attributing = Attributing(self, trace, start, end)
         run_to_end(attributing.measure_all() if exact else attributing.measure_strongest())
         return attributing.finding

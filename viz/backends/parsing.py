@@ -5,6 +5,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
+lazy from transformers.cli.serving.utils import get_response_template
+lazy from transformers.utils.chat_parsing import parse_response
+lazy from transformers.utils.chat_parsing.response_templates import load_response_template
+
 from viz.core.parts import Parts
 from viz.core.prompt import REASONING_FIELDS, Tools, standard_call
 from viz.core.trace import Trace
@@ -41,8 +45,6 @@ def parse_reply(trace: Trace, tools: Tools = (), own: ResponseTemplate | None = 
 
 
 def _templates(own: ResponseTemplate | None) -> Iterator[ResponseTemplate]:
-    from transformers.cli.serving.utils import get_response_template
-
     if own and "tool_calls" in own["fields"]:
         yield own
         return
@@ -56,8 +58,6 @@ def _templates(own: ResponseTemplate | None) -> Iterator[ResponseTemplate]:
 
 
 def _parse(text: str, template: ResponseTemplate, prompt: str = "", tools: Tools = ()) -> dict[str, Any]:
-    from transformers.utils.chat_parsing import parse_response
-
     try:
         return parse_response(text, dict(template), prefix=prompt, tools=[dict(tool) for tool in tools])
     except _UNPARSABLE:
@@ -66,8 +66,6 @@ def _parse(text: str, template: ResponseTemplate, prompt: str = "", tools: Tools
 
 def _opening(text: str, start: int, template: ResponseTemplate) -> int | None:
     """Where the first call opens."""
-    from transformers.utils.chat_parsing.response_templates import load_response_template
-
     field = load_response_template(dict(template)).fields.get("tool_calls")
     found = field.open_re.search(text[start:]) if field and field.open_re else None
     return start + found.start() if found else None

@@ -1,9 +1,10 @@
-"""The `tokenhue` command. Anything slow to import is imported by the command that needs it."""
+"""The `tokenhue` command. Its imports are lazy wherever they are slow, so that --help answers at once."""
 
 import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 from typer.exceptions import Abort, TyperException
@@ -30,8 +31,6 @@ for command in (generate, score, choose, pairs, compare, view, look_ahead, filli
 
 def _print_version(is_wanted: bool) -> None:
     if is_wanted:
-        from importlib.metadata import version
-
         print(f"tokenhue {version('tokenhue')}")
         raise typer.Exit
 

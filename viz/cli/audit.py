@@ -7,6 +7,12 @@ from typer import Option
 import viz
 from viz.cli import options
 from viz.cli.messages import progress, tell
+lazy from viz.analysis.audit.indicators import parse_ids
+lazy from viz.analysis.audit.report import NEEDS_WEIGHTS
+lazy from viz.analysis.audit.running import start_audit
+lazy from viz.cli.destination import Destination
+lazy from viz.exports import FORMATS
+lazy from viz.render.audit import export
 
 
 def audit(
@@ -28,17 +34,9 @@ def audit(
     output: options.OutputFile = None,
 ) -> None:
     """Find the tokens that a model hardly saw in training. An interrupted audit resumes."""
-    from viz.analysis.audit.report import NEEDS_WEIGHTS
-    from viz.cli.destination import Destination
-    from viz.exports import FORMATS
-    from viz.render.audit import export
-
     if server:
         raise viz.ModelError(NEEDS_WEIGHTS)
     destination = Destination.checked(form, output, FORMATS | {".md": "markdown"})
-    from viz.analysis.audit.indicators import parse_ids
-    from viz.analysis.audit.running import start_audit
-
     ids = parse_ids(reference_ids) if reference_ids else None
     with progress() as report_progress:
         work = start_audit(model or options.DEFAULT_MODEL, top, ids, report_progress, revision, device, dtype)

@@ -1,17 +1,18 @@
 """`tokenhue choose` and `tokenhue pairs`"""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 import viz
 from viz.cli import options
-
-if TYPE_CHECKING:
-    from viz.backends.model import Model
-    from viz.cli.output import Output
-    from viz.core.choice import Question
+lazy from viz.analysis.datasets import choosing
+lazy from viz.backends.model import Model
+lazy from viz.cli.output import Output
+lazy from viz.cli.streaming import Streaming
+lazy from viz.core.choice import CHOICE_ALTERNATIVES, Question
+lazy from viz.readers.questions import pairs_in, questions_in
 
 
 def choose(
@@ -35,10 +36,6 @@ def choose(
     by: options.By = None,
 ) -> None:
     """Give each option's share of a model's answer, for one prompt or a table of them."""
-    from viz.cli.output import Output
-    from viz.core.choice import Question
-    from viz.readers.questions import questions_in
-
     if (answer_column and not table) or (group_by and not answer_column):
         raise viz.InputError("--group-by needs --answer-column, which needs --table.")
     target = Output.checked(form, output, by, inputs=[table or ""], group_by=group_by)
@@ -72,9 +69,6 @@ def pairs(
     by: options.By = None,
 ) -> None:
     """Count how often a model prefers the good sentence of a minimal pair."""
-    from viz.cli.output import Output
-    from viz.readers.questions import pairs_in
-
     target = Output.checked(form, output, by, inputs=[file], group_by=group_by)
     questions = pairs_in(options.open_input(file, encoding), good, bad, group_by, context)
     loaded = options.load_model(model, server, extra_body, device, dtype, revision)
@@ -84,10 +78,6 @@ def pairs(
 def _ask(
     questions: list[Question | viz.InputError], model: Model, exact_join: bool, reach: object, target: Output
 ) -> None:
-    from viz.analysis.datasets import choosing
-    from viz.cli.streaming import Streaming
-    from viz.core.choice import CHOICE_ALTERNATIVES
-
     method = choosing(model, exact_join=exact_join)
     streaming = Streaming(questions.copy, method, [model], CHOICE_ALTERNATIVES, (exact_join, reach), target, "scoring")
     streaming.run()

@@ -1,17 +1,20 @@
 """`tokenhue compare`"""
 
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from typer import Exit, Option
 
 import viz
 from viz.cli import options
 from viz.cli.messages import complain, tell, work_through
-
-if TYPE_CHECKING:
-    from viz.analysis.runs import Batch
-    from viz.cli.output import Output
-    from viz.core.tallies import DriftTally
+lazy from viz.analysis.comparing import contexts_for
+lazy from viz.analysis.drift import comparing, usual_alternatives
+lazy from viz.analysis.runs import Batch
+lazy from viz.cli.inputs import Inputs
+lazy from viz.cli.output import Output
+lazy from viz.cli.streaming import Streaming
+lazy from viz.core.tallies import DriftTally
+lazy from viz.readers.items import Item
 
 PAST_A_BOUND = 3
 
@@ -59,13 +62,6 @@ def compare(
     by: options.By = None,
 ) -> None:
     """Score texts under two models, or after two contexts, and say how far the two are apart."""
-    from viz.analysis.comparing import contexts_for
-    from viz.analysis.drift import comparing, usual_alternatives
-    from viz.cli.inputs import Inputs
-    from viz.cli.output import Output
-    from viz.cli.streaming import Streaming
-    from viz.readers.items import Item
-
     prompts = list(zip(_pair("context", context), _pair("system", system), strict=True))
     sides = _sides(model, server, dtype, revision, has_one_prompt=prompts[0] == prompts[1])
     if context and context_column:

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,10 +10,10 @@ import viz
 from viz.cli import options
 from viz.cli.messages import tell
 from viz.cli.settings import read_settings, with_setting_options
-
-if TYPE_CHECKING:
-    from viz.cli.output import Output
-    from viz.core.reply import Generation
+lazy from viz.cli.output import Output
+lazy from viz.core.reply import Generation
+lazy from viz.readers.messages import parse_messages, parse_tools
+lazy from viz.render.terminal import summary_line
 
 _VERBOSE_ROWS = 10
 
@@ -45,9 +45,6 @@ def generate(
     **typed: Any,
 ) -> None:
     """Write a reply, in colour as it comes."""
-    from viz.cli.output import Output
-    from viz.readers.messages import parse_tools
-
     settings = read_settings(typed)
     if verbose:
         settings["alternatives"] = max(settings.get("alternatives", 0), _VERBOSE_ROWS)
@@ -61,8 +58,6 @@ def generate(
 def _prompt(
     prompt: str | None, raw: bool, system: str | None, messages: str | None, encoding: str | None
 ) -> str | list[dict[str, Any]]:
-    from viz.readers.messages import parse_messages
-
     if raw and (system or messages):
         raise viz.InputError("--raw uses no chat template, so it can't go with --system or --messages.")
     if prompt == options.STANDARD_INPUT or (prompt is None and not messages and not sys.stdin.isatty()):
@@ -84,8 +79,6 @@ def _prompt(
 
 def _run(generation: Generation, target: Output, verbose: bool) -> None:
     """Whatever has come is written out, however the reply ends."""
-    from viz.render.terminal import summary_line
-
     reply, shown, has_answer = generation.replies[0], 0, False
     is_live = target.is_for_the_screen
 

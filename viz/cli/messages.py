@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+lazy from viz.render.formats import harmless
+
 REDRAW_SECONDS, _LOG_SECONDS = 0.1, 10
 
 
@@ -36,8 +38,6 @@ def show(parts: Iterable[str]) -> None:
 
 
 def tell(message: str) -> None:
-    from viz.render.formats import harmless
-
     show([" ".join(harmless(message).split()), "\n"])
 
 

@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -12,10 +12,8 @@ import viz
 from viz.cli.messages import progress, tell
 from viz.core.model_names import DEFAULT_MODEL as DEFAULT_MODEL
 from viz.render.scales import SCALES
-
-if TYPE_CHECKING:
-    from viz.backends.model import Model
-    from viz.readers.text import Source
+lazy from viz.backends.model import Model
+lazy from viz.readers.text import MAX_TEXT_BYTES, Source
 
 STANDARD_INPUT = "-"
 
@@ -85,8 +83,6 @@ def parse_extra_body(text: str | None) -> dict[str, Any] | None:
 
 
 def open_input(name: str, encoding: str | None, limit: int | None = None) -> Source:
-    from viz.readers.text import MAX_TEXT_BYTES, Source
-
     limit = limit or MAX_TEXT_BYTES
     if name != STANDARD_INPUT:
         return Source.from_path(name, limit=limit, encoding=encoding)

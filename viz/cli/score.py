@@ -5,6 +5,11 @@ from typing import Annotated
 from typer import Exit, Option
 
 from viz.cli import options
+lazy from viz.analysis.datasets import scoring, with_typed_context
+lazy from viz.cli.inputs import Inputs
+lazy from viz.cli.output import Output
+lazy from viz.cli.streaming import Streaming
+lazy from viz.core.errors import InputError
 
 
 def score(
@@ -36,12 +41,6 @@ def score(
     safe_colours: options.SafeColours = False,
 ) -> None:
     """Show how likely a model finds each token of your own texts, or the replies in your chat data."""
-    from viz.analysis.datasets import scoring, with_typed_context
-    from viz.cli.inputs import Inputs
-    from viz.cli.output import Output
-    from viz.cli.streaming import Streaming
-    from viz.core.errors import InputError
-
     if context and context_column:
         raise InputError("Use --context or --context-column, not both.")
     files = files or [options.STANDARD_INPUT]

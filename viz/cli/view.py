@@ -6,6 +6,9 @@ from typing import Annotated
 from typer import Argument
 
 from viz.cli import options
+lazy from viz.cli.output import Output
+lazy from viz.readers.saved import MAX_SAVED_BYTES, SavedLines, parse
+lazy from viz.render.tables import Outline
 
 
 def view(
@@ -20,10 +23,6 @@ def view(
     safe_colours: options.SafeColours = False,
 ) -> None:
     """Show or convert a JSON export, or a saved API response. It needs no model."""
-    from viz.cli.output import Output
-    from viz.readers.saved import MAX_SAVED_BYTES, SavedLines, parse
-    from viz.render.tables import Outline
-
     target = Output.checked(form, output, by, space_correction, scale, safe_colours, [file], group_by)
     if (lines := SavedLines(Path(file))).is_large_export:
         target.write(lines, Outline.of(lines))

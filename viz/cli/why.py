@@ -2,21 +2,27 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import viz
 from viz.cli import options
 from viz.cli.messages import work_through
-
-if TYPE_CHECKING:
-    from viz.backends.model import Model
-    from viz.cli.destination import Destination
-    from viz.core.findings import Finding
-    from viz.core.trace import Trace
+lazy from viz.analysis.why.attribution import Attributing
+lazy from viz.analysis.why.look_ahead import LookingAhead
+lazy from viz.analysis.why.places import spans_of
+lazy from viz.backends.model import Model, run_to_end
+lazy from viz.cli.destination import Destination
+lazy from viz.core.conversation import Conversation
+lazy from viz.core.findings import Finding
+lazy from viz.core.results import traces_in
+lazy from viz.core.trace import Trace
+lazy from viz.exports import FORMATS, export
+lazy from viz.readers.saved import MAX_SAVED_BYTES, parse
+lazy from viz.render.findings import rows_of, terminal_lines
+lazy from viz.render.spreadsheet import rows_to_csv
 
 Selected = Annotated[str, Argument(metavar="TEXT", help="A word or a phrase of the reply or the scored text.")]
 File = Annotated[str, Argument(help="JSON from generate, score or the app; - reads standard input.")]
@@ -24,23 +30,18 @@ Occurrence = Annotated[int, Option(min=1, help="Which place is meant, if TEXT st
 OwnModel = Annotated[str | None, Option("--model", help="A hub id or a folder.", show_default="the file's")]
 
 
-@dataclass
 class _Place:
-    trace: Trace
-    start: int
-    end: int
-    model: Model
-    destination: Destination
+    """No dataclass, which would import the types of its fields before --help could answer."""
+
+    def __init__(self, trace: Trace, start: int, end: int, model: Model, destination: Destination) -> None:
+        self.trace, self.start, self.end = trace, start, end
+        self.model, self.destination = model, destination
 
     def write(self, finding: Finding) -> None:
         self.destination.write(self.parts(finding))
 
     def parts(self, finding: Finding) -> Iterator[str]:
         """JSON and HTML are the whole trace, with this finding added."""
-        from viz.exports import export
-        from viz.render.findings import rows_of, terminal_lines
-        from viz.render.spreadsheet import rows_to_csv
-
         if self.destination.form == "terminal":
             return terminal_lines(self.trace, finding)
         if self.destination.form == "csv":
@@ -61,13 +62,6 @@ def _place(
     form: options.Format = None,
     output: options.OutputFile = None,
 ) -> _Place:
-    from viz.analysis.why.places import spans_of
-    from viz.cli.destination import Destination
-    from viz.core.conversation import Conversation
-    from viz.core.results import traces_in
-    from viz.exports import FORMATS
-    from viz.readers.saved import MAX_SAVED_BYTES, parse
-
     destination = Destination.checked(form, output, FORMATS, [file])
     document = parse(options.read_input(file, None, MAX_SAVED_BYTES), file)
     traces = traces_in(document)
@@ -105,9 +99,6 @@ def _about_a_place(question: Callable[..., None]) -> Callable[..., None]:
 @_about_a_place
 def look_ahead(place: _Place, tokens: Annotated[int, Option(min=1, help="How far each row goes on.")] = 8) -> None:
     """Show where each alternative to the first token of TEXT leads."""
-    from viz.analysis.why.look_ahead import LookingAhead
-    from viz.backends.model import run_to_end
-
     looking = LookingAhead(place.model, place.trace, place.start, tokens)
     run_to_end(looking.work)
     place.write(looking.finding)
@@ -124,8 +115,6 @@ def attribute(
     place: _Place, exact: Annotated[bool, Option("--exact", help="Really remove every sentence. It is slow.")] = False
 ) -> None:
     """List the earlier sentences that TEXT depends on."""
-    from viz.analysis.why.attribution import Attributing
-
     attributing = Attributing(place.model, place.trace, place.start, place.end)
     work = attributing.measure_all() if exact else attributing.measure_strongest()
     try:

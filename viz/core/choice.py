@@ -4,18 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
+lazy from pandas import DataFrame
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.prompt import Prompt, words_in
 from viz.core.tokens import Candidate
 from viz.core.trace import FORMAT_VERSION, Labels, Trace, check_version
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+lazy from viz.exports import to_cell, to_dataframe
 
 MAX_OPTIONS = 100
 CHOICE_ALTERNATIVES = 10  # so that the list has room for something besides the options
@@ -155,13 +154,9 @@ class Choice:
         return Choice(traces, saved.prompt, saved.answer, saved.is_pair)
 
     def to_dataframe(self, by: str = "text") -> DataFrame:
-        from viz.exports import to_dataframe
-
         return to_dataframe([self], by)
 
     def _repr_html_(self) -> str:
-        from viz.exports import to_cell
-
         return to_cell([self])
 
     def __repr__(self) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
+lazy from pandas import DataFrame
 
 from viz.core.alignment import same_places, token_ends
 from viz.core.errors import explaining_invalid
@@ -15,9 +16,7 @@ from viz.core.summary import Summary, summarise
 from viz.core.tokens import Token
 from viz.core.trace import FORMAT_VERSION, Trace, check_version
 from viz.core.words import sum_if_known
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+lazy from viz.exports import to_cell, to_dataframe, to_html
 
 _TIE_BITS = 0.05  # less would be written as 0.0
 
@@ -211,18 +210,12 @@ class Comparison:
 
     def to_html(self) -> str:
         """A self-contained page."""
-        from viz.exports import to_html
-
         return to_html(self)
 
     def to_dataframe(self, by: str = "token") -> DataFrame:
-        from viz.exports import to_dataframe
-
         return to_dataframe(self, by)
 
     def _repr_html_(self) -> str:
-        from viz.exports import to_cell
-
         return to_cell(self)
 
     def __repr__(self) -> str:

@@ -6,9 +6,10 @@ from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, cached_property, reduce
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
+lazy from pandas import DataFrame
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.findings import Attribution, Finding, with_finding
@@ -16,9 +17,8 @@ from viz.core.model_names import public_name
 from viz.core.parts import Parts, find_parts
 from viz.core.summary import Summary, summarise
 from viz.core.tokens import Logprob, Token, token_to_dict
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+lazy from viz.backends.local.given_logits import trace_from_logits
+lazy from viz.exports import to_cell, to_dataframe, to_html
 
 FORMAT_VERSION = 1
 SAVED_RESPONSE = "saved response"  # in place of a server's kind
@@ -222,25 +222,17 @@ class Trace:
     @staticmethod
     def from_logits(ids: Any, logits: Any, tokenizer: Any, *, model: str = "logits", alternatives: int = 5) -> Trace:
         """A scored text from a forward pass of your own, in which `logits[i]` predicts `ids[i + 1]`."""
-        from viz.backends.local.given_logits import trace_from_logits
-
         return trace_from_logits(ids, logits, tokenizer, model, alternatives)
 
     def to_html(self) -> str:
         """A self-contained page."""
-        from viz.exports import to_html
-
         return to_html([self])
 
     def to_dataframe(self, by: str = "token", *, space_correction: bool = False) -> DataFrame:
         """A row for each token, for each word, or for the whole text."""
-        from viz.exports import to_dataframe
-
         return to_dataframe([self], by, space_correction=space_correction)
 
     def _repr_html_(self) -> str:
-        from viz.exports import to_cell
-
         return to_cell([self])
 
     def __repr__(self) -> str:

@@ -8,6 +8,8 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
+lazy import chardet
+
 from viz.core.errors import InputError
 from viz.disk import explaining_os_error
 
@@ -99,8 +101,6 @@ class Source:
     def _encoding(self) -> str:
         if self.encoding or isinstance(self.content, str):
             return self.encoding or "utf-8"
-        import chardet
-
         found = chardet.detect(
             self.content, max_bytes=len(self.content) + 1, include_encodings=[*_UNICODE, *_LEGACY], compat_names=False
         )

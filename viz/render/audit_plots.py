@@ -3,14 +3,13 @@
 import base64
 import io
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib import rc_context
+lazy from matplotlib.figure import Figure
 
 from viz.analysis.audit.report import UNDER_TRAINED, Report
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _GREY, _ORANGE, _BLUE = "#80838e", "#ee6a1c", "#5b7cfa"
 _STYLE: Any = {
@@ -25,9 +24,6 @@ _ONE_AT_A_TIME = threading.Lock()  # matplotlib's style is global
 
 def plots(report: Report) -> dict[str, str]:
     """A data URL for each caption."""
-    from matplotlib import rc_context  # takes half a second
-    from matplotlib.figure import Figure
-
     drawings = {"The indicators against each other, coloured by id": _indicators}
     if any(token.max_prob is not None for token in report.candidates):
         drawings["The indicator against the highest probability that a prompt got"] = _verdicts

@@ -28,7 +28,7 @@ _OF_TEXT = [
     "bits_per_byte",
     "top1_share",
 ]
-TRACE_COLUMNS = {
+TRACE_COLUMNS: dict[str, list[str]] = {
     "token": ["position", "id", "text", *_LIKELIHOOD, *_OF_TOKEN, *_OFFSETS],
     "word": ["position", "word", "text", "tokens", *_LIKELIHOOD],
     "field": ["path", "value", "tokens", *_LIKELIHOOD, "weakest", "weakest_probability", *_OFFSETS],

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from gradio_client.utils import is_file_obj, traverse
@@ -19,9 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from viz.ui import limits
 from viz.ui.visitors import Visitor, digest
-
-if TYPE_CHECKING:
-    from viz.ui.blocks import TokenhueBlocks
+lazy from viz.ui.blocks import TokenhueBlocks
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 STOP = "stop"  # the name of the event that passes the rate limit

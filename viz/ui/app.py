@@ -27,6 +27,7 @@ from viz.ui.tabs.text import TextTab
 from viz.ui.tabs.vocabulary import VocabularyTab
 from viz.ui.visitors import OWNER
 from viz.ui.why import add_questions
+lazy from viz.backends.remote.discovery import model_names
 
 TABS = {"Chat": ChatTab, "Text": TextTab, "Compare": CompareTab, "Vocabulary": VocabularyTab}
 SUGGESTED_MODELS = (
@@ -111,8 +112,6 @@ def _remember_fields(page: Page, blocks: gr.Blocks) -> None:
 def _default_models(server: str | None) -> list[str]:
     if server is None:
         return [DEFAULT_MODEL]
-    from viz.backends.remote.discovery import model_names
-
     return model_names(server)
 
 

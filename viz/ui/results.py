@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from markupsafe import Markup
 
@@ -22,9 +22,7 @@ from viz.render.tables import Outline, table, telling_columns
 from viz.store.results import ResultStore, SavedResult, State
 from viz.ui.limits import MAX_LISTED_ITEMS, MAX_SCORED_TOKENS
 from viz.ui.recent import Recent
-
-if TYPE_CHECKING:
-    from viz.ui.background import Background
+lazy from viz.ui.background import Background
 
 KEY_PREFIX = "result-"
 _ITEMS_HELD = 8

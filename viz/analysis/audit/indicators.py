@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +9,7 @@ from viz.analysis.audit.embeddings import Embeddings, Rows
 from viz.analysis.audit.report import AuditedToken
 from viz.core.errors import InputError, ModelError
 from viz.core.sampling import Logits
-
-if TYPE_CHECKING:
-    from viz.backends.local.model import LocalModel
+lazy from viz.backends.local.model import LocalModel
 
 _CANDIDATE_PERCENTILE = 2
 _REFERENCE_TOKENS, _PROBE_TOKENS, _MAX_NAMED = 16, 256, 10_000

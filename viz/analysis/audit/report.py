@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field
 from statistics import median
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy from pandas import DataFrame
 
 from viz.core.trace import FORMAT_VERSION
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+lazy from viz.render.audit import to_html, to_markdown
 
 UNDER_TRAINED = 0.01  # a token that no prompt lifts to this probability is verified
 NEEDS_WEIGHTS = "A model behind a server can't be audited: that takes its embeddings. Load the model locally."
@@ -192,19 +191,13 @@ class Report:
         }
 
     def to_dataframe(self) -> DataFrame:
-        from pandas import DataFrame  # takes half a second
-
         return DataFrame(self.to_dict()["tokens"])
 
     def to_html(self) -> str:
         """A self-contained page."""
-        from viz.render.audit import to_html
-
         return to_html(self)
 
     def to_markdown(self) -> str:
-        from viz.render.audit import to_markdown
-
         return to_markdown(self)
 
     def __repr__(self) -> str:

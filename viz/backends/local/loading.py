@@ -20,6 +20,7 @@ from viz.backends.local.source import context_length
 from viz.backends.local.weights import read_model
 from viz.backends.model import Progress
 from viz.core.errors import ModelError, TokenhueError, first_line
+lazy from viz.backends.local.gguf.file import find_gguf
 
 _MAX_POOL_BYTES = 2 * 2**30
 
@@ -53,8 +54,6 @@ def load_local(name: str, device: str, dtype: str, revision: str | None, progres
 
 def find_checkpoint(name: str, revision: str | None, progress: Progress | None) -> Checkpoint:
     if name.lower().endswith(".gguf"):
-        from viz.backends.local.gguf.file import find_gguf
-
         return find_gguf(name, revision, progress)
     return Checkpoint.find(name, revision)
 

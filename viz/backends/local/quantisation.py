@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+lazy from transformers.quantizers.auto import get_hf_quantizer
 
 # To stay packed, the first two need compiled code from the hub, and the third is unpacked by its first pass anyway.
 _UNPACKED_METHODS = ("fp8", "mxfp4", "compressed-tensors")
@@ -36,8 +37,6 @@ def ask_for_unpacking(config: Any) -> None:
 
 def check_packages(config: Any, device: torch.device) -> None:
     """Raises what loading would, for want of a package or a kind of device, but before the download."""
-    from transformers.quantizers.auto import get_hf_quantizer
-
     get_hf_quantizer(config, None, {"": device}, weights_only=True, user_agent={})
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from transformers import AutoTokenizer
+lazy from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
 from viz.core.errors import InputError
 
@@ -26,8 +27,6 @@ def read_tokenizer(folder: Path) -> Any:
 
 
 def _from_tekken(path: Path) -> Any:
-    from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer  # slow to import
-
     tokenizer: Any = convert_tekken_tokenizer(str(path))
     tokenizer.add_bos_token = True  # as mistral-common does; the conversion leaves it out
     return tokenizer

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
+lazy from accelerate import init_empty_weights
 
 from viz.backends.local import TORCH_LOCK, layers
 from viz.backends.local.checkpoint import Checkpoint, auto_class
@@ -110,8 +111,6 @@ def _restore_rounded_constants(model: Any) -> None:
     buffers = dict(model.named_non_persistent_buffers())
     rounded = [name for name, buffer in buffers.items() if buffer.is_floating_point() and buffer.dtype.itemsize < 4]
     if rounded:
-        from accelerate import init_empty_weights
-
         with TORCH_LOCK, init_empty_weights(include_buffers=False):
             weightless = type(model)(model.config)
         for name in rounded:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+lazy import pyarrow
+lazy from pyarrow.parquet import ParquetFile
+
 from viz.core.errors import InputError, first_line
 from viz.readers.json_values import json_entries
 from viz.readers.tables.table import (
@@ -49,9 +52,6 @@ def is_parquet(source: Source) -> bool:
 
 
 def read_parquet(source: Source) -> Table:
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
-
     try:
         file = ParquetFile(pyarrow.BufferReader(source.content))
         return _table(file.schema_arrow.names, _parquet_rows(file, source), source)

@@ -7,6 +7,8 @@ import zlib
 from dataclasses import replace
 from functools import reduce
 
+lazy from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
 from viz.core.errors import InputError, first_line
 from viz.readers.tables.table import (
     MAX_CELLS,
@@ -33,8 +35,6 @@ def is_workbook(source: Source) -> bool:
 
 def read_sheets(source: Source, column: str | None) -> list[Table]:
     """A table for each visible sheet that isn't empty."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     assert isinstance(source.content, bytes)
     if source.content.startswith(_OLD_OFFICE_MARK):  # calamine would lay out all its sheets before any could be checked
         raise InputError(

@@ -1,7 +1,6 @@
 """The Vocabulary tab. The audit is imported when it is first run, as it brings in torch."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import gradio as gr
 
@@ -17,9 +16,9 @@ from viz.ui.job import Job, Showing, Stopped
 from viz.ui.page import Page, view
 from viz.ui.panels import Panels
 from viz.ui.patches import everything
-
-if TYPE_CHECKING:
-    from viz.analysis.audit.running import Audit
+lazy from viz.analysis.audit.indicators import parse_ids
+lazy from viz.analysis.audit.running import Audit
+lazy from viz.analysis.audit.verification import prompts_for
 
 _REPEAT_TOKENS, _PROMPT_END = 8, 14
 _FILES = {"HTML": ("html", "html"), "Markdown": ("markdown", "md"), "JSON": ("json", "json")}
@@ -82,8 +81,6 @@ class VocabularyTab:
         page.on(save.click, self._save, [*inputs, self._form], [self._export.download])
 
     def _audit(self, job: Job) -> Showing:
-        from viz.analysis.audit.indicators import parse_ids
-
         top, reference = job.text(self._top, 20).strip(), job.text(self._reference, 500).strip()
         if top and not top.isdecimal():
             raise InputError("Candidates to verify must be a whole number. Leave it empty for all.")
@@ -117,8 +114,6 @@ class VocabularyTab:
 
     def _start(self, job: Job, top: int | None, reference_ids: list[int] | None) -> Audit:
         model = self._local_model(job)
-        from viz.analysis.audit.running import Audit
-
         audit = Audit.of(model, top, reference_ids, lambda stage, share: job.progress(share, stage.capitalize()))
         job.services.reports.put(job.visitor, job.text(self._settings.model), audit.report)
         return audit
@@ -154,8 +149,6 @@ class VocabularyTab:
 
     def _repeat(self, job: Job, event: OnRow) -> None:
         """The model's greedy answer to each of the audit's prompts."""
-        from viz.analysis.audit.verification import prompts_for
-
         model, token_id = self._local_model(job), event.row_value[0] if event.row_value else None
         if token_id not in self._report(job).tokens:
             raise InputError("There is no such token.")
