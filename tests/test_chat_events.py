@@ -98,14 +98,14 @@ def test_retry_and_edit_can_keep_the_seed(client, running):
     assert trace_of(running, client.run("replying.edit", edit, settings=short, same_seed=True)).sampling["seed"] == seed
 
 
-def test_a_token_costs_the_same_bytes_however_long_the_history(client, running):
+def test_a_token_costs_the_same_bytes_however_long_the_history(client, running, monkeypatch):
+    monkeypatch.setattr("viz.ui.job.UPDATE_SECONDS", 0)  # or the number of updates would depend on the machine
     reply, sizes = client.say(), []
-    for _ in range(10):
+    for _ in range(6):
         reply = client.say(after=reply, settings={"max_tokens": 60})
         assert reply.of("tokens") and len(trace_of(running, reply).tokens) == 60
         sizes.append(reply.size / 60)
-    # The number of updates varies with the machine's speed, and each has a cost of its own.
-    assert min(sizes[-3:]) < 1.3 * min(sizes[:3]) < 3000
+    assert max(sizes) < 1.1 * min(sizes) < 3000
 
 
 def test_a_step_sends_the_same_amount_however_long_the_reply(client, running):
