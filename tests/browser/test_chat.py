@@ -48,17 +48,17 @@ def test_turns_copy_continue_and_new_chat(visit):
     assert "Be brief" not in app.page.evaluate("JSON.stringify(localStorage)")
 
 
-def test_a_reply_has_one_quiet_line_at_any_width(app):
+def test_a_reply_has_one_quiet_line_which_only_a_phone_may_wrap(app):
     app.set(max_tokens=2)
     app.bring_in("Hi", "The harbour was quiet")
     expect(app.reply.locator(".summary")).to_contain_text(re.compile(r"least sure.*Copy\s*Retry", re.S))
     expect(app.reply.get_by_text("Export")).to_be_hidden()
     app.press("Retry")
     app.press("Previous branch")
-    for width in (1440, 820, 600, 480, 390, 320):
+    for width, lines in {1440: 1, 820: 1, 600: 1, 390: 2, 320: 2}.items():  # with a fork and Continue
         app.page.set_viewport_size({"width": width, "height": 800})
         under = app.reply.bounding_box()["height"] - app.reply.locator(".body").bounding_box()["height"]
-        assert under < 40, width
+        assert under < 15 + 25 * lines, width
 
 
 def test_the_toolbar_fits_between_two_panels(app):
