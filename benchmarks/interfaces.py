@@ -231,9 +231,9 @@ FEATURES: list[tuple[Callable[[Bench, int], Any], int, list[str]]] = [
     (_items, 50, ["scoring {} sentences, each on its own"]),
     (_chat_data, 10, ["chat data, {} conversations"]),
     (_choices, 20, ["choices, {} rows"]),
-    (_compare, 300, ["comparing {} words"]),
-    (_drift, 30, ["drift, {} sentences"]),
-    (_why, 15, ["look-ahead after {} sentences", "fillings after {} sentences", "attribution over {} sentences"]),
+    (_compare, 100, ["comparing {} words"]),
+    (_drift, 15, ["drift, {} sentences"]),
+    (_why, 10, ["look-ahead after {} sentences", "fillings after {} sentences", "attribution over {} sentences"]),
     (_files, 5000, ["opening an export of {} tokens", "saving it as HTML", "as JSON", "as CSV"]),
     (_response, 1000, ["opening an API response of {} tokens"]),
 ]
