@@ -27,7 +27,8 @@ logger = logging.getLogger(__name__)
 
 Showing = Iterator[None]  # a handler that yields whenever there is something new to show
 # Each update costs the browser a frame, and on a small machine that time is taken from the model.
-UPDATE_SECONDS = 0.09
+# The browser shares the processor with the model, so updates thin out once the reader has something to read.
+UPDATE_SECONDS, _LONGEST_UPDATE_SECONDS = 0.09, 0.2
 
 
 class Stopped(Exception):
@@ -121,14 +122,15 @@ class Job:
         self, work: Generator[None, None, Result], update: Callable[[], None] = lambda: None
     ) -> Generator[None, None, Result]:
         """Do a model's work, calling `update` and yielding now and then."""
-        due = 0.0
+        due = start = time.monotonic()
         try:
             while not self.ticket.stop.is_set():
                 next(work)
                 if time.monotonic() >= due:
                     update()
                     yield
-                    due = time.monotonic() + UPDATE_SECONDS
+                    now = time.monotonic()
+                    due = now + min(UPDATE_SECONDS * (1 + now - start), _LONGEST_UPDATE_SECONDS)
         except StopIteration as end:
             result: Result = end.value
             return result
