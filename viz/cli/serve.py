@@ -39,6 +39,8 @@ def serve(
     extra_body: ExtraBody = None,
 ) -> None:
     """Start the web app."""
+    # After the abrupt exit below, Python's resource tracker removes numba's and tqdm's locks. It need not say so.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     logins = [(name, password) for name, _, password in (login.partition(":") for login in auth or ())]
     if not all(name and password for name, password in logins):
         raise viz.InputError("--auth takes NAME:PASSWORD.")
