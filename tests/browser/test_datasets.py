@@ -53,3 +53,15 @@ def test_a_run_survives_a_reload_and_is_opened_again_and_deleted(app):
     app.button("Delete", app.pane).click()
     app.button("Delete for good", app.pane).click()
     expect(app.result.locator(".body")).to_have_count(0)
+
+
+def test_a_long_list_opens_over_the_toolbar(app):
+    app.page.set_viewport_size({"width": 1280, "height": 500})
+    for number in range(9):
+        app.score(f"Text {number}")
+    box = app.page.get_by_label("Saved results", exact=True)
+    box.evaluate("box => box.scrollIntoView({block: 'end'})")
+    box.click()
+    toolbar = app.page.locator("#toolbar").bounding_box()
+    is_on_top = "([x, y]) => document.elementFromPoint(x, y).closest('[role=listbox]')"
+    app.page.wait_for_function(is_on_top, arg=[640, toolbar["y"] + toolbar["height"] - 4], timeout=5000)
