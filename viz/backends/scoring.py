@@ -68,7 +68,9 @@ def scorables(
                 kind, notes, counted = "chat", (*notes, _CHAT_NOTE), _counted(item.text)
         is_answer = has_reasoning and _is_answer(content, seen)
         if is_answer and seen:
-            seen = unthinking.setdefault(id(seen), check_prompt(seen, thinking=False))
+            if id(seen) not in unthinking:
+                unthinking[id(seen)] = check_prompt(seen, thinking=False)
+            seen = unthinking[id(seen)]
         options: dict[str, bool | str] = {"context": kind, "bos": bos}
         if kind in ("plain", "transcript") and isinstance(content, str):
             options["exact_join"] = exact_join
