@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 Showing = Iterator[None]  # a handler that yields whenever there is something new to show
 # Each update costs the browser a frame, and on a small machine that time is taken from the model.
-# The browser shares the processor with the model, so updates thin out once the reader has something to read.
+# So they thin out once the reader has something to read.
 UPDATE_SECONDS, _LONGEST_UPDATE_SECONDS = 0.09, 0.2
 
 
