@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from viz.backends.model import Model
 from viz.backends.replies import Prompted
-from viz.backends.windows import dropped_note
+from viz.backends.windows import dropped_note, without_oldest
 from viz.core.prompt import Prompt, check_messages
 from viz.core.trace import Trace
 
@@ -26,7 +26,7 @@ class ReplyScorer:
     def scoring_last(self, messages: Prompt) -> Generator[None, None, Trace]:
         checked = check_messages(messages)
         pinned = int(checked[0].role == "system")
-        trace = yield from scoring_last_reply(self._model, checked[:pinned] + checked[pinned + self._skipped :])
+        trace = yield from scoring_last_reply(self._model, without_oldest(checked, self._skipped))
         dropped = self._skipped + trace.dropped_messages
         length = len(trace.context_ids) + len(trace.tokens)
         if trace.dropped_messages or length > _NEARLY_FULL * (self._model.context_length or math.inf):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from viz.core.prompt import Message
 from viz.core.trace import Trace
 
 
@@ -40,6 +41,12 @@ def noting_windows(metadata: Trace, length: int, size: int | None) -> Trace:
         "that overlap by half. Each token was scored once."
     )
     return replace(metadata, window=size, notes=(*metadata.notes, note))
+
+
+def without_oldest(messages: list[Message], count: int) -> list[Message]:
+    """A system prompt stays."""
+    pinned = int(messages[0].role == "system")
+    return messages[:pinned] + messages[pinned + count :]
 
 
 def dropped_note(dropped: int) -> str:

@@ -11,7 +11,7 @@ from viz.backends.local.splices import Splices
 from viz.backends.local.template import render, tool_parts_without_place
 from viz.backends.local.vocabulary import Vocabulary
 from viz.backends.probes import no_place_notes
-from viz.backends.windows import dropped_note
+from viz.backends.windows import dropped_note, without_oldest
 from viz.core.prompt import CheckedPrompt, Message
 
 _TRANSCRIPT_NOTE = "This model has no chat template, so it was given a plain “User: … Assistant: …” transcript."
@@ -52,12 +52,6 @@ def encode_user_message(vocabulary: Vocabulary, messages: list[Message], room: i
         return Context(opening + splices.encode(head(splices.protect([*kept[:-1], marked])).removesuffix(space)))
 
     return _fitting(messages, room, encode), vocabulary.encode_continuation(space + messages[-1].content, literal=True)
-
-
-def without_oldest(messages: list[Message], count: int) -> list[Message]:
-    """A system prompt stays."""
-    pinned = int(messages[0].role == "system")
-    return messages[:pinned] + messages[pinned + count :]
 
 
 def _fitting(messages: list[Message], room: int | None, encode: Callable[[list[Message]], Context]) -> Context:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import takewhile
 from numbers import Integral
 
-from viz.backends.local.context import Context, encode_chat, encode_prompt, encode_user_message, without_oldest
+from viz.backends.local.context import Context, encode_chat, encode_prompt, encode_user_message
 from viz.backends.local.decoding import Decoder
 from viz.backends.local.imported import prompted_replies
 from viz.backends.local.placement import Placement
@@ -22,7 +22,7 @@ from viz.backends.parsing import parse_reply
 from viz.backends.replies import PlacedReply, Prompted, ReplyFinder
 from viz.backends.scoring import Scorable, Scoring, counted_tokens
 from viz.backends.thinking import NO_SWITCH
-from viz.backends.windows import noting_windows, window_start
+from viz.backends.windows import noting_windows, window_start, without_oldest
 from viz.core.errors import InputError, naming_failure
 from viz.core.history import History
 from viz.core.parts import starts_in_reasoning
