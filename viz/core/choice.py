@@ -7,13 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 lazy from pandas import DataFrame
 
-from viz.core.errors import InputError, explaining_invalid
+from viz.core.errors import InputError
 from viz.core.prompt import Prompt, words_in
 from viz.core.tokens import Candidate
-from viz.core.trace import FORMAT_VERSION, Labels, Trace, check_version
+from viz.core.trace import FORMAT_VERSION, Labels, Trace, from_export
 lazy from viz.exports import to_cell, to_dataframe
 
 MAX_OPTIONS = 100
@@ -61,13 +60,6 @@ class Question:
 
     def answered(self, traces: Sequence[Trace]) -> Choice:
         return Choice(dict(zip(self.texts, traces, strict=True)), words_in(self.prompt), self.right, self.is_pair)
-
-
-class _Saved(BaseModel):
-    options: dict[str, Any]
-    prompt: str
-    answer: str | None
-    is_pair: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,13 +137,10 @@ class Choice:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Choice:
-        check_version(data, "choice")
-        with explaining_invalid("This choice is damaged"):
-            saved = _Saved.model_validate(data)
-        if len(saved.options) < 2 or saved.answer not in (None, *saved.options):
+        choice = from_export(Choice, data)
+        if len(choice.options) < 2 or choice.answer not in (None, *choice.options):
             raise InputError("This choice is damaged: it lacks some of its options.")
-        traces = {name: Trace.from_dict(trace) for name, trace in saved.options.items()}
-        return Choice(traces, saved.prompt, saved.answer, saved.is_pair)
+        return choice
 
     def to_dataframe(self, by: str = "text") -> DataFrame:
         return to_dataframe([self], by)

@@ -7,18 +7,18 @@ from functools import cached_property
 from statistics import fmean
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 lazy from pandas import DataFrame
 
 from viz.core.alignment import same_places, token_ends
-from viz.core.errors import explaining_invalid
 from viz.core.summary import Summary, summarise
 from viz.core.tokens import Token
-from viz.core.trace import FORMAT_VERSION, Trace, check_version
+from viz.core.trace import FORMAT_VERSION, Trace, from_export
 from viz.core.words import sum_if_known
 lazy from viz.exports import to_cell, to_dataframe, to_html
 
 _TIE_BITS = 0.05  # less would be written as 0.0
+_Divergence = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,7 @@ class ComparisonSummary:
 class Comparison:
     a: Trace
     b: Trace
-    kl: tuple[float | None, ...] = ()  # KL(A ‖ B) in nats for each token of A, where the vocabulary is shared
+    kl: tuple[_Divergence | None, ...] = ()  # KL(A ‖ B) in nats for each token of A, where the vocabulary is shared
 
     @cached_property
     def stretches(self) -> list[Stretch]:
@@ -202,11 +202,7 @@ class Comparison:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Comparison:
-        check_version(data, "comparison")
-        with explaining_invalid("This comparison is damaged"):
-            divergence = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-            kl = TypeAdapter(tuple[divergence | None, ...]).validate_python(data.get("kl"))
-        return Comparison(Trace.from_dict(data.get("a", {})), Trace.from_dict(data.get("b", {})), kl)
+        return from_export(Comparison, data)
 
     def to_html(self) -> str:
         """A self-contained page."""

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, JsonValue
 
-from viz.core.errors import InputError, explaining_invalid
+from viz.core.errors import InputError
 from viz.core.packing import PackedTrace
 from viz.core.prompt import Message, Role
 from viz.core.sharing import TraceReader, TraceWriter
 from viz.core.tokens import Token
-from viz.core.trace import Trace, check_version
+from viz.core.trace import Trace, from_export
 
 CONVERSATION_VERSION = 2
 MAX_TURNS = 5000
@@ -174,9 +174,7 @@ class Conversation:
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Conversation:
         """A copy with new ids and no owner yet."""
-        check_version(data, "conversation", CONVERSATION_VERSION)
-        with explaining_invalid("This conversation is damaged"):
-            exported = _Exported.model_validate(data)
+        exported = from_export(_Exported, data, "conversation", CONVERSATION_VERSION)
         conversation, reader = Conversation(owner=""), TraceReader()
         renamed: dict[str | None, str | None] = {None: None}
         for turn in exported.turns:

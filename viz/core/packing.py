@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from viz.core.columns import from_columns, to_columns
 from viz.core.tokens import Token
-from viz.core.trace import Trace, trace_adapter
+from viz.core.trace import Trace, adapter
 
 TOKENS_IN_BLOCK, IDS_IN_BLOCK = 32, 512
 DAMAGE = (zlib.error, ValueError, KeyError, TypeError)  # what decoding damaged bytes may raise
@@ -66,7 +66,7 @@ class PackedTrace:
         """None if it is damaged."""
         try:
             header = _decompress_header(self.header)
-            metadata = metadata_from_json(header["trace"])
+            metadata = adapter(Trace).validate_python(header["trace"] | {"tokens": ()})
             tokens = [token for block in self.tokens for token in from_columns(_decompress(block.records))]
         except DAMAGE:
             return None
@@ -76,7 +76,7 @@ class PackedTrace:
             context_ids = tuple(_ids_in(self.context))
         except DAMAGE:
             context_ids = ()
-        trace = replace(metadata, tokens=tuple(tokens), context_ids=context_ids)
+        trace: Trace = replace(metadata, tokens=tuple(tokens), context_ids=context_ids)
         return trace if len(context_ids) == header["context_ids"] else without_context(trace)
 
 
@@ -91,7 +91,7 @@ def pack(trace: Trace, similar: PackedTrace | None = None) -> PackedTrace:
     if message["content"] == trace.text:
         del message["content"]
     header = {
-        "trace": metadata_to_json(trace),
+        "trace": adapter(Trace).dump_python(trace, exclude={"tokens", "context_ids"}),
         "message": message | {"ids": len(message["ids"])},  # they are the first so many of the tokens'
         "tokens": len(trace.tokens),
         "context_ids": len(trace.context_ids),
@@ -151,15 +151,6 @@ def _ids_in(blocks: Sequence[Block]) -> list[int]:
 @lru_cache(maxsize=4096)  # every reply of a chat has the same blocks at the start of its context
 def _decode_ids(data: bytes) -> tuple[int, ...]:
     return tuple(_decompress(data))
-
-
-def metadata_to_json(trace: Trace) -> Any:
-    """Every field but the tokens and the context."""
-    return trace_adapter().dump_python(trace, exclude={"tokens", "context_ids"})
-
-
-def metadata_from_json(data: Any) -> Trace:
-    return trace_adapter().validate_python(data | {"tokens": ()})
 
 
 def compress(value: object) -> bytes:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property, reduce
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal
@@ -192,21 +192,9 @@ class Trace:
         return replace(self, model=name, notes=tuple(note.replace(self.model, name) for note in self.notes))
 
     def to_dict(self) -> dict[str, Any]:
-        public = self.without_path()
         return {
             "version": FORMAT_VERSION,
-            **{entry.name: getattr(public, entry.name) for entry in fields(self) if entry.name != "tokens"},
-            "context_ids": list(self.context_ids),
-            "prompt": deepcopy(list(self.prompt)) if isinstance(self.prompt, tuple) else self.prompt,
-            "labels": dict(self.labels),
-            "rows": [[text, dict(labels)] for text, labels in self.rows],
-            "sampling": dict(self.sampling),
-            "earlier_sampling": [[end, dict(sampling)] for end, sampling in self.earlier_sampling],
-            "scoring": dict(self.scoring),
-            "notes": list(public.notes),
-            "known_parts": self.known_parts and asdict(self.known_parts),
-            "tool_calls": deepcopy(list(self.tool_calls)),
-            "findings": trace_adapter().dump_python(self, mode="json", include={"findings"})["findings"],
+            **adapter(Trace).dump_python(self.without_path(), mode="json", exclude={"tokens"}),
             "text": self.text,
             **({"reasoning": self.reasoning, "answer": self.answer} if self.parts != Parts() else {}),
             "summary": asdict(self.summary),
@@ -215,9 +203,7 @@ class Trace:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Trace:
-        check_version(data, "trace")
-        with explaining_invalid("This trace is damaged"):
-            return trace_adapter().validate_python(data)
+        return from_export(Trace, data)
 
     @staticmethod
     def from_logits(ids: Any, logits: Any, tokenizer: Any, *, model: str = "logits", alternatives: int = 5) -> Trace:
@@ -239,14 +225,20 @@ class Trace:
         return f"Trace({self.text[:60]!r}, tokens={len(self.tokens)}, model={self.model!r})"
 
 
-def check_version(data: object, kind: str, newest: int = FORMAT_VERSION) -> None:
+def from_export[Kind](kind: type[Kind], data: object, name: str = "", newest: int = FORMAT_VERSION) -> Kind:
+    """Checks its version, and then every field. Derived fields, such as a summary, are ignored."""
+    name = name or kind.__name__.lower()
     version = data.get("version") if isinstance(data, Mapping) else None
     if not isinstance(version, int):
-        raise InputError(f"This is not a Tokenhue {kind}: it has no version.")
+        raise InputError(f"This is not a Tokenhue {name}: it has no version.")
     if version > newest:
-        raise InputError(f"This {kind} has format version {version}. Upgrade Tokenhue to open it.")
+        raise InputError(f"This {name} has format version {version}. Upgrade Tokenhue to open it.")
+    with explaining_invalid(f"This {name} is damaged"):
+        checked: Kind = adapter(kind).validate_python(data)
+    return checked
 
 
 @cache
-def trace_adapter() -> TypeAdapter[Trace]:
-    return TypeAdapter(Trace)
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    """Building one takes milliseconds, so that waits for its first use."""
+    return TypeAdapter(kind)

@@ -6,19 +6,14 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal
 
-from pydantic import TypeAdapter
-
-from viz.core.choice import Choice
 from viz.core.columns import from_columns, to_columns
-from viz.core.comparison import Comparison
 from viz.core.conversation import new_id
 from viz.core.errors import InputError, StoreError
-from viz.core.packing import DAMAGE, compress, metadata_from_json, metadata_to_json
-from viz.core.results import Result
-from viz.core.trace import Trace
+from viz.core.packing import DAMAGE, compress
+from viz.core.results import Result, traces_of, with_traces
+from viz.core.trace import adapter
 from viz.store.database import Database
 
 State = Literal["running", "stopped", "failed", "whole"]
@@ -107,52 +102,20 @@ def _find(connection: sqlite3.Connection, owner: str, result_id: str) -> SavedRe
     row = connection.execute("SELECT * FROM results WHERE id = ? AND owner = ?", (result_id, owner)).fetchone()
     if not row:
         raise InputError("There is no such result. It may have been deleted.")
-    return _result(row)
-
-
-def _result(row: sqlite3.Row) -> SavedResult:
-    plain = {name: row[name] for name in ("id", "kind", "title", "state", "length")}
-    return SavedResult(**plain, extras=json.loads(row["extras"]))
+    return SavedResult(row["id"], row["kind"], row["title"], row["state"], row["length"], json.loads(row["extras"]))
 
 
 def pack_result(item: Result) -> bytes:
-    return compress(_item_to_json(item))
+    """Its traces' tokens are taken out, and stored as columns."""
+    rest = adapter(type(item)).dump_python(with_traces(item, lambda trace: replace(trace, tokens=())))
+    return compress({"rest": rest, "tokens": [to_columns(trace.tokens) for trace in traces_of(item)]})
 
 
 def unpack_result(data: bytes, name: str = "A saved item") -> Result:
     try:
-        return _item_from_json(json.loads(zlib.decompress(data)))
+        saved = json.loads(zlib.decompress(data))
+        tokens = map(from_columns, saved["tokens"])
+        rest = adapter(Result).validate_python(saved["rest"])
+        return with_traces(rest, lambda trace: replace(trace, tokens=tuple(next(tokens))))
     except DAMAGE as error:
         raise StoreError(f"{name} is damaged. Score it again.") from error
-
-
-@cache
-def _comparison_adapters() -> dict[str, TypeAdapter[Any]]:
-    types = get_type_hints(Comparison)
-    return {name: TypeAdapter(types[name]) for name in types if name not in ("a", "b")}
-
-
-def _item_to_json(item: Result) -> dict[str, Any]:
-    if isinstance(item, Trace):
-        return {"trace": metadata_to_json(item), "context_ids": item.context_ids, "tokens": to_columns(item.tokens)}
-    if isinstance(item, Choice):
-        options = {name: _item_to_json(trace) for name, trace in item.options.items()}
-        return {"options": options, "prompt": item.prompt, "answer": item.answer, "is_pair": item.is_pair}
-    others = {name: adapter.dump_python(getattr(item, name)) for name, adapter in _comparison_adapters().items()}
-    return others | {"a": _item_to_json(item.a), "b": _item_to_json(item.b)}
-
-
-def _item_from_json(data: dict[str, Any]) -> Result:
-    if "trace" in data:
-        return _trace_from_json(data)
-    if "options" in data:
-        options = {name: _trace_from_json(trace) for name, trace in data["options"].items()}
-        return Choice(options, data["prompt"], data["answer"], data["is_pair"])
-    adapters = _comparison_adapters()
-    others = {name: adapters[name].validate_python(data[name]) for name in adapters.keys() & data.keys()}
-    return Comparison(_trace_from_json(data["a"]), _trace_from_json(data["b"]), **others)
-
-
-def _trace_from_json(data: dict[str, Any]) -> Trace:
-    tokens = tuple(from_columns(data["tokens"]))
-    return replace(metadata_from_json(data["trace"]), context_ids=tuple(data["context_ids"]), tokens=tokens)
