@@ -10,13 +10,13 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import batched, chain
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from viz.core.columns import from_columns, to_columns
-from viz.core.tokens import Token
+from viz.core.tokens import Token, shared_length
 from viz.core.trace import Trace, adapter
 
 TOKENS_IN_BLOCK, IDS_IN_BLOCK = 32, 512
@@ -96,40 +96,29 @@ def pack(trace: Trace, similar: PackedTrace | None = None) -> PackedTrace:
         "tokens": len(trace.tokens),
         "context_ids": len(trace.context_ids),
     }
-    known = vars(similar).get("trace") if similar else None  # only if it has been decoded
-    tokens, context = [], []
-    if similar and known:
-        tokens = _shared_blocks(trace.tokens, known.tokens, similar.tokens, TOKENS_IN_BLOCK)
-        context = _shared_blocks(trace.context_ids, known.context_ids, similar.context, IDS_IN_BLOCK)
+    if not (similar and (known := vars(similar).get("trace"))):  # decoding it would cost more than it saves
+        similar, known = PackedTrace(b""), replace(trace, tokens=(), context_ids=())
     packed = PackedTrace(
         compress(header),
-        _complete(tokens, trace.tokens, TOKENS_IN_BLOCK, _encode_tokens),
-        _complete(context, trace.context_ids, IDS_IN_BLOCK, _encode_context),
+        _chain(trace.tokens, TOKENS_IN_BLOCK, _encode_tokens, known.tokens, similar.tokens),
+        _chain(trace.context_ids, IDS_IN_BLOCK, _encode_context, known.context_ids, similar.context),
     )
     vars(packed)["trace"] = trace
     return packed
 
 
-def _shared_blocks[Item](
-    items: Sequence[Item], known: Sequence[Item], blocks: Sequence[Block], size: int
-) -> list[Block]:
-    shared = []
-    for start, block in zip(range(0, len(known), size), blocks, strict=False):
-        if items[start : start + size] != known[start : start + size]:
-            break
-        shared.append(block)
-    return shared
-
-
-def _complete[Item](
-    blocks: list[Block],
+def _chain[Item](
     items: Sequence[Item],
     size: int,
     encode: Callable[[Sequence[Item]], tuple[str, bytes, bytes]],
+    known: Sequence[Item],
+    known_blocks: Sequence[Block],
 ) -> list[Block]:
-    for start in range(len(blocks) * size, len(items), size):
+    batches = list(batched(items, size, strict=False))
+    blocks = list(known_blocks[: shared_length(batches, list(batched(known, size, strict=False)))])
+    for batch in batches[len(blocks) :]:
         previous = blocks[-1].id if blocks else None
-        text, ids, records = encode(items[start : start + size])
+        text, ids, records = encode(batch)
         block_id = hashlib.blake2b((previous or b"") + ids + records, digest_size=16).digest()
         blocks.append(Block(block_id, previous, text, ids, records))
     return blocks
