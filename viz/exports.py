@@ -153,7 +153,7 @@ def _without_paths(conversation: Conversation) -> Conversation:
     turns = dict(conversation.turns)
     for turn in list(turns.values()):
         if turn.model != public_name(turn.model) and turn.trace:
-            turns[turn.id] = replace(turn, trace=turn.trace.without_path())
+            turns[turn.id] = replace(turn, record=turn.trace.without_path())
     return replace(conversation, turns=turns)
 
 

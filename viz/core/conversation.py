@@ -30,32 +30,27 @@ def _automatic_title(turns: list[Turn]) -> str:
     return next(filter(None, openings), "")
 
 
-class _DecodedWhenUsed:
-    """A turn's `trace`: its `record`, which is still packed if the turn came from the store."""
-
-    def __get__(self, turn: Turn | None, owner: object = None) -> Trace | None:
-        if turn is None:  # `dataclass` is asking for the default
-            return None
-        return turn.record.trace if isinstance(turn.record, PackedTrace) else turn.record
-
-    def __set__(self, turn: Turn, trace: Trace | None) -> None:
-        turn.record = trace
-
-
 @dataclass(eq=False, kw_only=True)
 class Turn:
     id: str = field(default_factory=new_id)
     parent: str | None
     role: Role
     content: str = ""
-    record: Trace | PackedTrace | None = field(init=False, repr=False)
-    trace: _DecodedWhenUsed = _DecodedWhenUsed()
+    record: Trace | PackedTrace | None = field(default=None, repr=False)  # still packed, if it came from the store
     system: str = ""  # the system prompt that this turn was written under
     batch: str | None = None  # shared by replies that were drawn together
     tokens_per_second: float | None = None
     stepping: bool = False  # being built by hand, a token at a time
     extras: dict[str, Any] = field(default_factory=dict)  # any JSON; it is saved and exported as it is
     is_open: bool = False  # still being written
+
+    @property
+    def trace(self) -> Trace | None:
+        return self.record.trace if isinstance(self.record, PackedTrace) else self.record
+
+    @trace.setter
+    def trace(self, trace: Trace) -> None:
+        self.record = trace
 
     @property
     def model(self) -> str:
@@ -182,7 +177,7 @@ class Conversation:
                 raise InputError("This conversation is damaged: a message answers one that isn't there.")
             trace = None if turn.trace is None else reader.read(turn.id, turn.trace)
             plain = turn.model_dump(exclude={"id", "parent", "trace"})
-            renamed[turn.id] = conversation.add(Turn(parent=renamed[turn.parent], trace=trace, **plain)).id
+            renamed[turn.id] = conversation.add(Turn(parent=renamed[turn.parent], record=trace, **plain)).id
         conversation.leaf = renamed.get(exported.leaf) or conversation.leaf
         if exported.title_is_typed is None:
             conversation.adopt_title(exported.title[:200])
