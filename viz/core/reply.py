@@ -171,14 +171,21 @@ class Generation:
                 reply.add_notes(note)
         self.cancel("error")
 
-    def complete(self) -> list[Trace]:
+    def advance(self) -> bool:
+        """Does a little of the work, or returns False if none is left. An error carries the traces so far."""
         try:
-            for _ in self.work:
-                pass
+            next(self.work)
+        except StopIteration:
+            return False
         except TokenhueError as error:
             self.fail(error)
             error.traces = self.traces
             raise
+        return True
+
+    def complete(self) -> list[Trace]:
+        while self.advance():
+            pass
         return self.traces
 
     @property
@@ -201,16 +208,10 @@ class Stream(Iterator[Token]):
 
     def __next__(self) -> Token:
         while self._given == len(self._reply.tokens) or self._reply.finish:
-            try:
-                next(self._generation.work)
-            except StopIteration:
-                if self._given == len(self._reply.tokens):
-                    raise
+            if not self._generation.advance():
                 break
-            except TokenhueError as error:
-                self._generation.fail(error)
-                error.traces = self._generation.traces
-                raise
+        if self._given == len(self._reply.tokens):
+            raise StopIteration
         self._given += 1
         return self._reply.tokens[self._given - 1]
 
