@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup
 lazy from pandas import DataFrame
@@ -18,6 +19,8 @@ from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError
+from viz.core.findings import Attribution
+from viz.core.joining import without_quoted_join
 from viz.core.model_names import public_name
 from viz.core.results import Document, Result, is_judged, peek, results_in, traces_in, traces_of, with_traces
 from viz.core.tallies import Tally
@@ -47,21 +50,21 @@ def export(
 ) -> Iterator[str]:
     """With an `outline`, results are written as they come, and none is kept. JSON needs none for that.
 
-    Only JSON and attributions hold what the model saw before a trace, such as a system prompt and earlier turns.
-    Without `with_context` they don't, unless it is a whole conversation, which is made of those turns.
+    Without `with_context`, what the model saw before a trace, such as a system prompt and earlier turns, is left out.
+    A whole conversation is made of those turns, so it keeps them.
     """
+    if not with_context and not isinstance(document, Conversation):
+        document = _without_quotes(document) if isinstance(document, Comparison) else map(_without_quotes, document)
     if form == "csv":
         found = table(document, by, space_correction=space_correction, outline=outline)
         yield from to_csv(found.columns, found.rows, found.unsafe)
     elif form == "html":
-        if not with_context and not isinstance(document, Comparison | Conversation):
-            document = (with_traces(result, Trace.without_quoted_context) for result in document)
         yield from _page(document, outline, group_by)
     elif isinstance(document, Conversation):
         yield json.dumps(document.to_dict(), allow_nan=False) + "\n"
     else:
         for result in results_in(document):
-            shared = result if with_context else _without_contexts(result)
+            shared = result if with_context else with_traces(result, _without_context_ids)
             yield json.dumps(shared.to_dict(), allow_nan=False) + "\n"
 
 
@@ -157,18 +160,24 @@ def _without_paths(conversation: Conversation) -> Conversation:
     return replace(conversation, turns=turns)
 
 
-def _without_contexts(result: Result) -> Result:
-    result = with_traces(result, _without_context)
+def _without_quotes(result: Result) -> Any:
+    """Without the words of its context, which a choice, a comparison's labels, attributions and notes may have."""
+    if isinstance(result, Choice):
+        result = replace(result, prompt="")
     if isinstance(result, Comparison) and set(result.a.labels | result.b.labels) == {"context"}:
-        return with_traces(result, lambda side: replace(side, labels={}))
-    return replace(result, prompt="") if isinstance(result, Choice) else result
+        result = with_traces(result, lambda side: replace(side, labels={}))
+    return with_traces(result, _trace_without_quotes)
 
 
-def _without_context(trace: Trace) -> Trace:
+def _trace_without_quotes(trace: Trace) -> Trace:
+    findings = tuple(one.without_context() if isinstance(one, Attribution) else one for one in trace.findings)
+    return replace(trace, findings=findings, notes=tuple(map(without_quoted_join, trace.notes)))
+
+
+def _without_context_ids(trace: Trace) -> Trace:
     if not (trace.context_ids or trace.prompt) or trace.scoring.get("context") == "none":  # at most a BOS token
         return trace
-    notes = (*trace.notes, _CONTEXT_LEFT_OUT)
-    return replace(trace.without_quoted_context(), context_ids=(), prompt=None, notes=notes)
+    return replace(trace, context_ids=(), prompt=None, notes=(*trace.notes, _CONTEXT_LEFT_OUT))
 
 
 def _is_compared(first: Result | None) -> bool:

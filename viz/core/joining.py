@@ -12,6 +12,10 @@ from typing import NamedTuple
 from viz.core.words import UNSPACED
 
 _QUOTED = 20  # characters from each side of the join
+_NOTE = (
+    "The context and the text were joined {}, and the space is scored with the text. "
+    "To take both as they are, ask for the exact join."
+)
 
 # Ends that the next word touches: an opening quotation mark, an attached mark, an elision, or a tag such as <s>.
 _TOUCHING_END = re.compile(r"""((^|[\s(\[{=])["']|\S[-–—/_=]|\b(?i:[cdjlmnst]|qu)['’]|[¿¡]|<[^<>\s]+>)$""")
@@ -35,7 +39,12 @@ def join(context: str, text: str, *, is_listed: bool = False) -> Join:
         context = context[:-1]
     if not text or not (moves_space or _lacks_space(context, text)):
         return Join(context, text, ())
-    return Join(context, f" {text}", (_note(context, text, is_listed),))
+    return Join(context, f" {text}", (_NOTE.format("with a space" if is_listed else _quoted(context, text)),))
+
+
+def without_quoted_join(note: str) -> str:
+    """Any other note stays as it is."""
+    return _NOTE.format("with a space") if note.startswith(_NOTE.partition("{}")[0]) else note
 
 
 def spaced_words(words: Iterable[str]) -> list[str]:
@@ -57,11 +66,7 @@ def _lacks_space(context: str, text: str) -> bool:
     return not (opens or closes or _TOUCHING_END.search(context) or _TOUCHING_START.match(text))
 
 
-def _note(context: str, text: str, is_listed: bool) -> str:
+def _quoted(context: str, text: str) -> str:
     before = context if len(context) <= _QUOTED else f"…{context[-_QUOTED:].lstrip()}"
     after = text if len(text) <= _QUOTED else f"{text[:_QUOTED]}…"
-    manner = "with a space" if is_listed else f"as “{before}␣{after}”"
-    return (
-        f"The context and the text were joined {manner}, and the space is scored with the text. "
-        "To take both as they are, ask for the exact join."
-    )
+    return f"as “{before}␣{after}”"

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, TypeAdapter
 lazy from pandas import DataFrame
 
 from viz.core.errors import InputError, explaining_invalid
-from viz.core.findings import Attribution, Finding, with_finding
+from viz.core.findings import Finding, with_finding
 from viz.core.model_names import public_name
 from viz.core.parts import Parts, find_parts
 from viz.core.summary import Summary, summarise
@@ -173,11 +173,6 @@ class Trace:
     def with_findings(self, *findings: Finding) -> Trace:
         """With these fillings or attributions, which are then saved with it and shown in its page."""
         return replace(self, findings=reduce(with_finding, findings, self.findings))
-
-    def without_quoted_context(self) -> Trace:
-        """Its attributions keep their figures, and lose the words of what came before it."""
-        findings = (one.without_context() if isinstance(one, Attribution) else one for one in self.findings)
-        return replace(self, findings=tuple(findings))
 
     def cut_at(self, length: int) -> Trace:
         """Its first tokens, and what was found about those."""
