@@ -22,7 +22,7 @@ from viz.core.errors import InputError
 from viz.core.findings import Attribution
 from viz.core.joining import without_quoted_join
 from viz.core.model_names import public_name
-from viz.core.results import Document, Result, is_judged, peek, results_in, traces_in, traces_of, with_traces
+from viz.core.results import Document, Result, is_judged, of_one_kind, results_in, traces_in, traces_of, with_traces
 from viz.core.tallies import Tally
 from viz.core.trace import Trace
 from viz.core.words import word_notes
@@ -121,35 +121,20 @@ def to_dataframe(result: Result | Document, by: str | None = None, *, space_corr
     return DataFrame(list(found.rows), columns=found.columns)
 
 
-def to_html(document: Document) -> str:
-    return "".join(_page(document, None, None))
+def to_html(result: Result) -> str:
+    return "".join(_page([result]))
 
 
-def to_cell(document: Document) -> str:
-    document = _listed(document)
-    content = Markup().join(_content(document, None, None))
-    return page.notebook_cell(content, comparing=_is_compared(next(iter(results_in(document)), None)))
-
-
-def _listed(document: Document) -> Document:
-    return document if isinstance(document, Comparison | Conversation) else list(document)
+def to_cell(result: Result) -> str:
+    content = item_html(with_traces(result, Trace.without_path), remarks=remarks_for)
+    return page.notebook_cell(content, comparing=isinstance(result, Comparison))
 
 
 def _document(given: Result | Document) -> Document:
     if isinstance(given, Comparison | Conversation):
         return given
-    return _of_one_kind(given if isinstance(given, Iterable) else [given])
-
-
-def _of_one_kind(results: Iterable[object]) -> Iterator[Result]:
-    first = None
-    for result in results:
-        first = first or type(result)
-        if not isinstance(result, Result) or type(result) is not first:
-            raise InputError(
-                "Expected traces, comparisons, choices or a conversation. An audit has its own to_html and to_dict."
-            )
-        yield result
+    complaint = "Expected traces, comparisons, choices or a conversation. An audit has its own to_html and to_dict."
+    return of_one_kind(given if isinstance(given, Iterable) else [given], complaint)
 
 
 def _without_paths(conversation: Conversation) -> Conversation:
@@ -180,38 +165,22 @@ def _without_context_ids(trace: Trace) -> Trace:
     return replace(trace, context_ids=(), prompt=None, notes=(*trace.notes, _CONTEXT_LEFT_OUT))
 
 
-def _is_compared(first: Result | None) -> bool:
-    return isinstance(first, Comparison)
-
-
-def _page(document: Document, outline: Outline | None, group_by: str | None) -> Iterator[str]:
-    if outline and not isinstance(document, Comparison | Conversation):
-        first, document = peek(document)
-        traces = traces_of(first) if first else []
-    else:
-        document = _listed(document)
-        first, traces = next(iter(results_in(document)), None), traces_in(document)
-    models = " and ".join(dict.fromkeys(public_name(trace.model) for trace in traces))
-    title = f"A comparison under {models}" if _is_compared(first) else models
+def _page(document: Document, outline: Outline | None = None, group_by: str | None = None) -> Iterator[str]:
     if isinstance(document, Conversation):
-        title = document.title
-    place = Markup(secrets.token_hex(16))
-    start, _, end = page.document(title, place, comparing=_is_compared(first)).partition(place)
-    yield start
-    yield from map(str, _content(document, outline, group_by))
-    yield end
-
-
-def _content(document: Document, outline: Outline | None, group_by: str | None) -> Iterator[Markup]:
-    if isinstance(document, Conversation):
-        yield Transcript(_without_paths(document), interactive=False, remarks=remarks_for).after(None, document.leaf)
+        transcript = Transcript(_without_paths(document), interactive=False, remarks=remarks_for)
+        yield page.document(document.title, transcript.after(None, document.leaf), comparing=False)
         return
-    given = results_in(document)
-    if not outline:
-        outline = Outline.of(given := list(given))
-    results = (with_traces(result, Trace.without_path) for result in given)
-    opening = list(islice(results, 2))
+    results = (with_traces(result, Trace.without_path) for result in results_in(document))
+    opening = list(islice(results, 2) if outline else results)
+    comparing = bool(opening) and isinstance(opening[0], Comparison)
+    models = " and ".join(dict.fromkeys(trace.model for trace in traces_in(opening)))
+    place = Markup(secrets.token_hex(16))
+    title = f"A comparison under {models}" if comparing else models
+    start, _, end = page.document(title, place, comparing=comparing).partition(place)
+    yield start
     if len(opening) > 1 and is_judged(opening[0]):
-        yield from dataset_html(chain(opening, results), outline, Tally(group_by), remarks_for)
+        content = dataset_html(chain(opening, results), outline or Outline.of(opening), Tally(group_by), remarks_for)
     else:
-        yield from (item_html(result, remarks=remarks_for) for result in chain(opening, results))
+        content = (item_html(result, remarks=remarks_for) for result in chain(opening, results))
+    yield from map(str, content)
+    yield end

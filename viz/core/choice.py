@@ -146,7 +146,7 @@ class Choice:
         return to_dataframe([self], by)
 
     def _repr_html_(self) -> str:
-        return to_cell([self])
+        return to_cell(self)
 
     def __repr__(self) -> str:
         shares = {name: round(share, 4) for name, share in self.probabilities.items()}

@@ -7,6 +7,7 @@ from itertools import chain
 from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
+from viz.core.errors import InputError
 from viz.core.trace import Labels, Trace
 
 Result = Trace | Comparison | Choice
@@ -40,6 +41,15 @@ def results_in(document: Document) -> Iterable[Result]:
 
 def traces_in(document: Document) -> list[Trace]:
     return [trace for result in results_in(document) for trace in traces_of(result)]
+
+
+def of_one_kind(results: Iterable[object], complaint: str) -> Iterator[Result]:
+    kind = None
+    for result in results:
+        kind = kind or type(result)
+        if not isinstance(result, Result) or type(result) is not kind:
+            raise InputError(complaint)
+        yield result
 
 
 def peek[Kind: Result](results: Iterable[Kind]) -> tuple[Kind | None, Iterator[Kind]]:

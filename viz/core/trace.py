@@ -207,14 +207,14 @@ class Trace:
 
     def to_html(self) -> str:
         """A self-contained page."""
-        return to_html([self])
+        return to_html(self)
 
     def to_dataframe(self, by: str = "token", *, space_correction: bool = False) -> DataFrame:
         """A row for each token, for each word, or for the whole text."""
         return to_dataframe([self], by, space_correction=space_correction)
 
     def _repr_html_(self) -> str:
-        return to_cell([self])
+        return to_cell(self)
 
     def __repr__(self) -> str:
         return f"Trace({self.text[:60]!r}, tokens={len(self.tokens)}, model={self.model!r})"

@@ -16,7 +16,7 @@ from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError, first_line
-from viz.core.results import Result, with_traces
+from viz.core.results import Result, of_one_kind, with_traces
 from viz.core.trace import Trace
 from viz.readers.json_values import json_values
 from viz.readers.responses.saved import is_response, read_responses
@@ -25,6 +25,7 @@ from viz.readers.text import Source, lines_of
 MAX_SAVED_BYTES = 2**30
 _LARGE_BYTES = 2**25
 _NO_PATH = re.compile(r"""\n|\{\s*["']""")
+_MIXED = "Comparisons, choices and each conversation need a file of their own."
 
 Saved = list[Result] | Comparison | Conversation
 
@@ -101,16 +102,7 @@ def _document(values: Iterator[Any]) -> Saved:
     found = [*documents, *read_responses(responses)]
     if not found:
         raise InputError("There is nothing in it to show.")
-    return list(_of_one_kind(found))
-
-
-def _of_one_kind(documents: Iterable[Result | Conversation]) -> Iterator[Result]:
-    kind = None
-    for document in documents:
-        kind = kind or type(document)
-        if isinstance(document, Conversation) or type(document) is not kind:
-            raise InputError("Comparisons, choices and each conversation need a file of their own.")
-        yield document
+    return list(of_one_kind(found, _MIXED))
 
 
 @dataclass
@@ -129,7 +121,7 @@ class SavedLines:
     def __iter__(self) -> Iterator[Result]:
         lines = (line.decode(errors="replace") for line in lines_of(self.path, MAX_SAVED_BYTES))
         try:
-            yield from _of_one_kind(_export(value) for line in lines for value in json_values(line))
+            yield from of_one_kind((_export(value) for line in lines for value in json_values(line)), _MIXED)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
 
