@@ -112,7 +112,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 )
 def test_item_tables(tmp_path, table):
     (tmp_path / "items.csv").write_text(table, "cp1252", newline="\r\n")
-    assert viz.read_items(tmp_path / "items.csv", "sentence") == [
+    assert [(item.text, item.labels) for item in viz.read_items(tmp_path / "items.csv", "sentence")] == [
         ('Yes, he said "no"', {"item": 1, "id": "01"}),
         ("Café", {"item": 2, "id": "02"}),
     ]
@@ -150,7 +150,7 @@ def test_a_title_or_an_item_is_not_taken_for_the_header(table):
 @pytest.mark.parametrize("title", ["note", "note, long", "two\nlines"])
 def test_a_quoted_title_after_a_space(title):
     assert parse_items(f'id, word, "{title}"\n1, cat, x', "a.csv", "word") == [
-        ("cat", {"item": 1, "id": "1", title: "x"})
+        viz.Item("cat", {"item": 1, "id": "1", title: "x"})
     ]
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from viz import InputError
-from viz.readers.items import columns_in, items_in, whole_item
+from viz.readers.items import Item, columns_in, items_in, whole_item
 from viz.readers.questions import questions_in
 from viz.readers.text import Source
 
@@ -113,8 +113,8 @@ def test_lines_that_may_have_been_joined_are_noted():
 def test_rs_row_names(delimiter):
     table = '"id"·"text"\n"1"·7·"Bees hum."\n"2"·8·"Say \\"hi\\", Jo."'.replace("·", delimiter)
     assert read(table) == [
-        ("Bees hum.", {"item": 1, "row_name": "1", "id": "7"}),
-        ('Say "hi", Jo.', {"item": 2, "row_name": "2", "id": "8"}),
+        Item("Bees hum.", {"item": 1, "row_name": "1", "id": "7"}),
+        Item('Say "hi", Jo.', {"item": 2, "row_name": "2", "id": "8"}),
     ]
     assert columns_in(Source(table, "a")) == ["row_name", "id", "text"]
 
@@ -137,14 +137,14 @@ def test_a_row_with_no_text_is_reported(content, place):
 
 @pytest.mark.parametrize("table", ["csv\nid,text\n1,a", 'json\n{"id": 1, "text": "a"}'])
 def test_a_table_copied_with_its_markdown_fence(table):
-    assert read(f"```{table}\n```\n") == [("a", {"item": 1, "id": "1"})]
+    assert read(f"```{table}\n```\n") == [Item("a", {"item": 1, "id": "1"})]
 
 
 def test_a_workbook():
     sheet = {"A1": "My study", "A3": "id", "B3": "text", "A4": 7.0, "B4": 0, "A5": "007", "B5": 0.1 + 0.2}
     book = workbook(["Bees hum."], About={"A1": "read me"}, First=sheet, Second=sheet)
     items = read(book)
-    assert items == [("Bees hum.", {"item": 1, "id": "7"}), ("0.3", {"item": 2, "id": "007"})]
+    assert items == [Item("Bees hum.", {"item": 1, "id": "7"}), Item("0.3", {"item": 2, "id": "007"})]
     assert items[0].notes == ("Of a, only the sheet “First” was read, not “Second”.",)
     assert columns_in(Source(book, "a")) == ["read me", "id", "text"]
     with pytest.raises(InputError, match=r"is a table.*id, text"):
@@ -205,7 +205,7 @@ def test_a_damaged_file_is_read_or_gets_a_message(whole, data):
     ],
 )
 def test_a_markdown_tables_rule_and_padding_are_not_scored(table):
-    assert read(table) == [('"Go."', {"item": 1, "id": "7"}), ("P(A|B)", {"item": 2, "id": "8"})]
+    assert read(table) == [Item('"Go."', {"item": 1, "id": "7"}), Item("P(A|B)", {"item": 2, "id": "8"})]
     assert columns_in(Source(table, "a")) == ["id", "text"]
 
 

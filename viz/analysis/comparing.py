@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from viz.backends.model import Model, run_to_end
 from viz.core.comparison import Comparison
@@ -66,7 +67,7 @@ def sides_of(item: Item, contexts: Sequence[Prompt | None]) -> Sides:
 
     def side(context: Prompt | None) -> Item:
         labels = item.labels or ({"context": words_in(context) or "an empty message"} if context else {})
-        return item.changed(context=context, labels=labels)
+        return replace(item, context=context, labels=labels)
 
     return side(contexts[0]), side(contexts[1])
 

@@ -92,7 +92,7 @@ def with_typed_context(item: Item, model: Model, system: str = "", *, raw: bool 
     """A table's context is read as one that is typed: as a user's message, if the model has a template."""
     if not isinstance(item.context, str):
         return item
-    return item.changed(context=model.as_context(item.context, system, raw=raw))
+    return replace(item, context=model.as_context(item.context, system, raw=raw))
 
 
 def _keeping_failure(scoring: Scoring) -> Work:

@@ -1,7 +1,7 @@
 """The files that `score` and `compare` are given, as items."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from viz.cli import options
@@ -64,4 +64,4 @@ def _from_file(name: str, item: Item | InputError) -> Item | InputError:
     name = "standard input" if name == options.STANDARD_INPUT else harmless(name)
     if isinstance(item, InputError):
         return InputError(f"{name}, {item}")
-    return item.changed(labels={"input_file" if "file" in item.labels else "file": name} | item.labels)
+    return replace(item, labels={"input_file" if "file" in item.labels else "file": name} | item.labels)

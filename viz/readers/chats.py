@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -55,7 +56,7 @@ def chats_in(source: Source) -> list[Item | InputError]:
     if records.is_parquet(source):
         return list(_from_records(source))
     chats = _from_lines(source.text.split("\n")) if _is_in_lines(source) else _from_records(source)
-    return [chat.changed(notes=source.notes) if isinstance(chat, Item) else chat for chat in chats]
+    return [replace(chat, notes=source.notes) if isinstance(chat, Item) else chat for chat in chats]
 
 
 def _from_records(source: Source) -> Chats:

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from numbers import Integral
 from os import PathLike
-from typing import Any, NamedTuple, Self
 
 from viz.core.errors import InputError
 from viz.core.joining import spaced_words
@@ -21,33 +21,18 @@ _FEWEST_WORDS = 3  # in a column that is taken for a text's words
 _LONGEST_WORD = 30
 
 
-class _LabelledText(NamedTuple):
+@dataclass(frozen=True)
+class Item:
     text: Prompt  # a string, its ids, or a conversation
     labels: Labels  # carried through to the results
-
-
-class Item(_LabelledText):
-    """The pair of a text and its labels. Its notes say how it was read, and go into its trace."""
-
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # how it was read; they go into its trace
     context: Prompt | None = None  # its own
     rows: Rows = ()  # those of a table that were joined to make it
 
-    def __new__(
-        cls, text: Prompt, labels: Labels, notes: tuple[str, ...] = (), context: Prompt | None = None, rows: Rows = ()
-    ) -> Self:
-        item = super().__new__(cls, text, labels)
-        item.notes, item.context, item.rows = notes, context, rows
-        return item
-
-    def changed(self, **changes: Any) -> Item:
-        return Item(**self._asdict() | vars(self) | changes)
-
     def with_plain_labels(self) -> Item:
         """Only text and whole numbers come back from JSON as they were."""
-        return self.changed(
-            labels={str(k): int(v) if isinstance(v, Integral) else str(v) for k, v in self.labels.items()}
-        )
+        plain: Labels = {str(k): int(v) if isinstance(v, Integral) else str(v) for k, v in self.labels.items()}
+        return replace(self, labels=plain)
 
 
 def numbered(texts: Iterable[Prompt | Item | InputError]) -> Iterator[Item | InputError]:
@@ -87,7 +72,7 @@ def items_in(
     items = lines_or_cells(source, column)
     if context_column:
         name = column_named(context_column, items[0].labels, source)
-        items = [item.changed(context=str(item.labels[name])) for item in items]
+        items = [replace(item, context=str(item.labels[name])) for item in items]
     if join_by is not None:
         return _joined(items, [column_named(name, items[0].labels, source) for name in join_by])
     if column and not context_column and _are_single_words(items):
@@ -95,7 +80,7 @@ def items_in(
             f"The column “{column}” holds single words, and each is scored alone. "
             "If they are the words of running text, join the rows."
         )
-        items = [item.changed(notes=(*item.notes, note)) for item in items]
+        items = [replace(item, notes=(*item.notes, note)) for item in items]
     return items
 
 
