@@ -1,6 +1,6 @@
 """Errors whose message is meant for the user: it names the cause and, where there is one, the mend."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -53,6 +53,15 @@ def naming_failure(*labels: Mapping[str, object]) -> Iterator[None]:
             error.failed_text = names[0] if len(names) == 1 else f"{names[0]}, or another in its batch of {len(names)}"
             error.args = (f"{error.failed_text}: {error}",)
         raise
+
+
+def or_error[Made](make: Callable[[], Made], labels: Mapping[str, object]) -> Made | InputError:
+    """For a row of a data set, whose fault mustn't stop the others. The error names the row."""
+    try:
+        with naming_failure(labels):
+            return make()
+    except InputError as error:
+        return error
 
 
 @contextmanager

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from viz.core.errors import InputError, naming_failure
+from viz.core.errors import InputError, or_error
 from viz.core.prompt import check_text
 from viz.core.trace import Labels
 from viz.readers.items import Item
@@ -62,22 +63,18 @@ def chats_in(source: Source) -> list[Item | InputError]:
 def _from_records(source: Source) -> Chats:
     for number, record in enumerate(_records(source), 1):
         labels: Labels = {"item": number}
-        try:
-            with naming_failure(labels):
-                yield _item(record, labels)
-        except InputError as error:
-            yield error
+        yield or_error(partial(_item, record, labels), labels)
 
 
 def _from_lines(lines: Iterable[str]) -> Chats:
     filled = ((number, line) for number, line in enumerate(lines, 1) if not _BLANK_OR_FENCE.fullmatch(line))
     for count, (number, line) in enumerate(filled, 1):
         labels: Labels = {"item": count, "line": number}
-        try:
-            with naming_failure(labels):
-                yield _item(_record_on(line), labels)
-        except InputError as error:
-            yield error
+        yield or_error(partial(_item_on, line, labels), labels)
+
+
+def _item_on(line: str, labels: Labels) -> Item:
+    return _item(_record_on(line), labels)
 
 
 def _item(record: Any, labels: Labels) -> Item:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 
 from viz.core.choice import Question
-from viz.core.errors import InputError, naming_failure
+from viz.core.errors import InputError, or_error
 from viz.core.trace import Labels
 from viz.readers.items import column_named, columns_in, lines_or_cells
 from viz.readers.tables.table import places_of
@@ -23,13 +23,13 @@ def questions_in(
     names = [option[1:-1] if option[1:-1] in used and _PLACEHOLDER.fullmatch(option) else option for option in options]
     Question(prompt, names)  # what is wrong with these is wrong with every row
 
-    def question(row: Labels) -> Question:
+    def question(row: Labels, notes: tuple[str, ...]) -> Question:
         def cell(found: re.Match[str]) -> str:
             return str(row[used[found["name"]]]) if found["name"] in used else found["escaped"] or found[0]
 
         texts = {name: _PLACEHOLDER.sub(cell, option) for name, option in zip(names, options, strict=True)}
         answer = str(row[column_named(answer_column, row, source)]).strip() if answer_column else ""
-        return Question(_PLACEHOLDER.sub(cell, prompt), texts, answer or None, row)
+        return Question(_PLACEHOLDER.sub(cell, prompt), texts, answer or None, row, notes=notes)
 
     first, *others = used.values()
     return _asked(source, first, [*others, answer_column, group_by], question)
@@ -51,9 +51,9 @@ def _columns_used(texts: list[str], source: Source) -> dict[str, str]:
 def pairs_in(
     source: Source, good: str, bad: str, group_by: str | None = None, context: str = ""
 ) -> list[Question | InputError]:
-    def question(row: Labels) -> Question:
+    def question(row: Labels, notes: tuple[str, ...]) -> Question:
         texts = {"good": str(row[column_named(good, row, source)]), "bad": str(row[column_named(bad, row, source)])}
-        return Question(context or None, texts, "good", row, is_pair=True)
+        return Question(context or None, texts, "good", row, is_pair=True, notes=notes)
 
     if good == bad:
         raise InputError("A pair needs two different columns.")
@@ -61,7 +61,7 @@ def pairs_in(
 
 
 def _asked(
-    source: Source, column: str, needed: list[str | None], question: Callable[[Labels], Question]
+    source: Source, column: str, needed: list[str | None], question: Callable[..., Question]
 ) -> list[Question | InputError]:
     items = lines_or_cells(source, column)
     # The number and the text come first. A column called "item" takes the number's place.
@@ -69,13 +69,7 @@ def _asked(
     rows = [order | item.labels | {column: str(item.text)} for item in items]
     for name in filter(None, needed):
         column_named(name, rows[0], source)
-    found: list[Question | InputError] = []
-    for row, item in zip(rows, items, strict=True):
-        try:
-            with naming_failure(row):
-                found.append(replace(question(row), notes=item.notes))
-        except InputError as error:
-            found.append(error)
-    if isinstance(found[0], InputError) and all(isinstance(one, InputError) for one in found):
+    found = [or_error(partial(question, row, item.notes), row) for row, item in zip(rows, items, strict=True)]
+    if all(isinstance(one, InputError) for one in found):
         raise InputError(f"No row of {source.name} can be used. The first is {found[0]}")
     return found
