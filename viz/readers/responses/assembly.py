@@ -58,7 +58,7 @@ class Assembly:
     def close(self, ending: Ending) -> None:
         if self.reply.finish:
             return
-        end = self.settle(ending)
+        end = self._settle(ending)
         if self.reply.finish:  # at a stop string
             return
         if ending.cause:
@@ -67,7 +67,7 @@ class Assembly:
             self.reply.add(end, is_end=True)
         self.reply.close(ending.finish)
 
-    def settle(self, ending: Ending) -> Token | None:
+    def _settle(self, ending: Ending) -> Token | None:
         """Deal with the entries that still wait, as no more text will come. Returns the end token, if there is one."""
         self._match(is_complete=True)
         # The server made a tool call of these tokens, or only the entries were kept: they spell the text.

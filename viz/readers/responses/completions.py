@@ -74,7 +74,7 @@ class _Logprobs(BaseModel):
         return self.logprobs.entries() if isinstance(self.logprobs, BaseModel) else []
 
 
-class _Choice(_Logprobs):
+class Choice(_Logprobs):
     index: int = 0
     delta: Words | None = None
     message: Words | None = None
@@ -85,7 +85,7 @@ class _Choice(_Logprobs):
     stop_reason: str | int | None = None
     error: Any = None
 
-    def chunk(self) -> Chunk:
+    def chunks(self) -> list[Chunk]:
         reason = "stop_sequence" if isinstance(self.stop_reason, str) else self.finish_reason
         ending = ending_for(reason, error_in({"error": self.error}))
         if self.message and not self.delta:
@@ -95,24 +95,19 @@ class _Choice(_Logprobs):
         chunk.choice, chunk.text = self.index, chunk.text or self.text or ""
         if isinstance(self.logprobs, float):  # Together streams a token at a time, with just its number
             token, top = chunk.text or chunk.reasoning, self.top_logprobs and entries_by_text(self.top_logprobs)
-            chunk.entries = [Entry(id=words.token_id, token=token, logprob=self.logprobs, top_logprobs=top or None)]
-            chunk.entries[0].is_bare = not top
+            entry = Entry(id=words.token_id, token=token, logprob=self.logprobs, is_bare=not top)
+            chunk.entries = [entry.with_top(top or None)]
         if self.token_ids and len(self.token_ids) == len(chunk.entries):
             for entry, token_id in zip(chunk.entries, self.token_ids, strict=True):
                 entry.id = token_id
-        return chunk
+        return [chunk]
 
 
 class Completion(BaseModel):
-    choices: list[_Choice] | None
+    choices: list[Choice] | None
 
     def chunks(self) -> list[Chunk]:
-        return [choice.chunk() for choice in self.choices or ()]
-
-
-class BareChoice(_Choice):
-    def chunks(self) -> list[Chunk]:
-        return [self.chunk()]
+        return [chunk for choice in self.choices or () for chunk in choice.chunks()]
 
 
 class BareLogprobs(_Logprobs):

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from viz.core.tokens import Candidate, Token
 from viz.readers.responses.spelling import Spelling, unescaped
@@ -16,14 +16,19 @@ _ID_IN_PLACE_OF_TEXT = re.compile(r"token_id:(\d{1,9})")
 
 
 class Entry(BaseModel):
-    """One position, or one alternative at it, in the chat shape."""
+    """One position, or one alternative at it, in the chat shape. The other names are Gemini's and TGI's."""
 
-    id: int | None = None
-    token: str | None = None
+    id: int | None = Field(default=None, validation_alias=AliasChoices("id", "tokenId", "token_id"))
+    token: str | None = Field(default=None, validation_alias=AliasChoices("token", "text"))
     bytes: list[Annotated[int, Field(ge=0, le=255)]] | None = None
-    logprob: float | None = None
+    logprob: float | None = Field(
+        default=None, validation_alias=AliasChoices("logprob", "logProbability", "log_probability")
+    )
     top_logprobs: list[Entry] | None = None
     is_bare: bool = False  # it was never meant to have a top list
+
+    def with_top(self, top: list[Entry] | None) -> Entry:
+        return self.model_copy(update={"top_logprobs": top})
 
 
 def entries_by_text(top: dict[str, float | None]) -> list[Entry]:

@@ -52,26 +52,17 @@ class _FromGemini(BaseModel, alias_generator=to_camel, populate_by_name=True):
     """Its HTTP API spells names in camel case, and its SDK with underscores."""
 
 
-class _GeminiToken(_FromGemini):
-    token: str | None = None
-    token_id: int | None = None
-    log_probability: float | None = None
-
-    def entry(self, top: list[Entry] | None = None) -> Entry:
-        return Entry(id=self.token_id, token=self.token, logprob=self.log_probability, top_logprobs=top)
-
-
 class _GeminiTop(_FromGemini):
-    candidates: list[_GeminiToken] | None = None
+    candidates: list[Entry] | None = None
 
 
 class _GeminiLogprobs(_FromGemini):
-    chosen_candidates: list[_GeminiToken] | None = None
+    chosen_candidates: list[Entry] | None = None
     top_candidates: list[_GeminiTop] | None = None
 
     def entries(self) -> list[Entry]:
-        tops = ([row.entry() for row in top.candidates or ()] for top in self.top_candidates or ())
-        return [token.entry(top) for token, top in zip_longest(self.chosen_candidates or (), tops) if token]
+        tops = (top.candidates for top in self.top_candidates or ())
+        return [entry.with_top(top) for entry, top in zip_longest(self.chosen_candidates or (), tops) if entry]
 
 
 class _GeminiPart(_FromGemini):
@@ -112,21 +103,10 @@ class Gemini(_FromGemini):
         return [candidate.chunk(place) for place, candidate in enumerate(self.candidates or ())]
 
 
-class _TgiToken(BaseModel):
-    id: int | None = None
-    text: str | None = None
-    logprob: float | None = None
-
-    def entry(self, top: list[_TgiToken] | None = None) -> Entry:
-        rows = [row.entry() for row in top or ()]
-        return Entry(id=self.id, token=self.text, logprob=self.logprob, top_logprobs=rows)
-
-
 class _TgiDetails(BaseModel):
     finish_reason: str | None = None
-    prefill: list[_TgiToken] | None = None
-    tokens: list[_TgiToken] = []
-    top_tokens: list[list[_TgiToken]] | None = None
+    tokens: list[Entry] = []
+    top_tokens: list[list[Entry]] | None = None
 
 
 class Tgi(BaseModel):
@@ -135,26 +115,22 @@ class Tgi(BaseModel):
 
     def chunks(self) -> list[Chunk]:
         details = self.details or _TgiDetails()
-        entries = [token.entry(top) for token, top in zip_longest(details.tokens, details.top_tokens or ()) if token]
-        return [
-            Chunk(text=self.generated_text, entries=entries, ending=ending_for(details.finish_reason) or UNEXPLAINED)
-        ]
-
-    def prompt_entries(self) -> list[Entry]:
-        return [token.entry() for token in (self.details and self.details.prefill) or ()]
+        entries = [entry.with_top(top) for entry, top in zip_longest(details.tokens, details.top_tokens or ()) if entry]
+        ending = ending_for(details.finish_reason) or UNEXPLAINED
+        return [Chunk(text=self.generated_text, entries=entries, ending=ending)]
 
 
 class TgiEvent(BaseModel):
-    token: _TgiToken
+    token: Entry
     is_special: bool = Field(default=False, validation_alias=AliasPath("token", "special"))
-    top_tokens: list[_TgiToken] | None = None
+    top_tokens: list[Entry] | None = None
     generated_text: str | None = None  # with the last token
     finish_reason: str | None = Field(default=None, validation_alias=AliasPath("details", "finish_reason"))
 
     def chunks(self) -> list[Chunk]:
         ending = ending_for(self.finish_reason) or (None if self.generated_text is None else UNEXPLAINED)
-        text = "" if self.is_special else self.token.text or ""
-        return [Chunk(text=text, entries=[self.token.entry(self.top_tokens)], ending=ending)]
+        text = "" if self.is_special else self.token.token or ""
+        return [Chunk(text=text, entries=[self.token.with_top(self.top_tokens)], ending=ending)]
 
 
 class Ollama(BaseModel):

@@ -4,13 +4,12 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field
 
 from viz.core.errors import InputError, explaining_invalid
 from viz.core.tokens import Token
 from viz.readers.responses.entries import Entry, read_entry
-from viz.readers.responses.native import Tgi
-from viz.readers.responses.shapes import UNKNOWN_SHAPE, shape_of
+from viz.readers.responses.shapes import UNKNOWN_SHAPE
 
 
 class ScoreRow(BaseModel):
@@ -20,26 +19,24 @@ class ScoreRow(BaseModel):
 
 
 class _Scored(BaseModel):
-    """vLLM puts these in each choice of a completion, and at the top of a chat's response."""
+    """vLLM puts these in each choice of a completion, and at the top of a chat's response. `prefill` is TGI's."""
 
     prompt_logprobs: list[dict[int, ScoreRow] | None] | None = None
     prompt_token_ids: list[int] | None = None
     choices: list[_Scored] | None = None
+    prefill: list[Entry] | None = Field(default=None, validation_alias=AliasPath("details", "prefill"))
 
 
 def scored_token(token_id: int, rows: dict[int, ScoreRow], alternatives: int | None) -> Token:
     entries = {key: Entry(id=key, token=row.decoded_token, logprob=row.logprob) for key, row in rows.items()}
     ranked = sorted(entries.values(), key=lambda entry: -(entry.logprob or 0))
-    token = read_entry(entries[token_id].model_copy(update={"top_logprobs": ranked}), alternatives)
+    token = read_entry(entries[token_id].with_top(ranked), alternatives)
     return token if token.logprob is None else replace(token, rank=rows[token_id].rank)
 
 
 def scored_prompts(body: Any) -> list[list[Token]]:
     """The tokens of each prompt that the response scores. vLLM's lack the first, of which it says nothing."""
     with explaining_invalid(UNKNOWN_SHAPE):
-        if shape_of(body) is Tgi:
-            tokens = [read_entry(entry, None) for entry in Tgi.model_validate(body).prompt_entries()]
-            return [tokens] if tokens else []
         whole = _Scored.model_validate(body)
     prompts = [_tokens(part) for part in (whole, *(whole.choices or ()))]
     # Several choices for one prompt repeat its scores.
@@ -47,7 +44,7 @@ def scored_prompts(body: Any) -> list[list[Token]]:
 
 
 def _tokens(scored: _Scored) -> list[Token]:
-    tokens = []
+    tokens = [read_entry(entry, None) for entry in scored.prefill or ()]
     for rows, token_id in zip_longest(scored.prompt_logprobs or (), scored.prompt_token_ids or ()):
         if not rows:
             continue

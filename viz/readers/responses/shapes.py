@@ -36,7 +36,7 @@ def shape_of(data: Any) -> type[_Shape] | None:
         case {"response_metadata": dict()}:
             return completions.LangChainMessage
         case {"message": dict()} | {"delta": dict()} | {"text": str(), "logprobs": _} | {"prompt_logprobs": list()}:
-            return completions.BareChoice
+            return completions.Choice
         case {"logprobs": dict() | list()}:
             return completions.BareLogprobs
         case {"token": str(), "logprob": _}:
