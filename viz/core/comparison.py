@@ -4,14 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from statistics import fmean
 from typing import Annotated, Any
 
 from pydantic import Field
 lazy from pandas import DataFrame
 
 from viz.core.alignment import same_places, token_ends
-from viz.core.summary import Summary, summarise
+from viz.core.summary import Summary, mean_of_known, summarise
 from viz.core.tokens import Token
 from viz.core.trace import FORMAT_VERSION, Trace, from_export
 from viz.core.words import sum_if_known
@@ -131,13 +130,11 @@ class Comparison:
     @cached_property
     def summary(self) -> ComparisonSummary:
         tokens_a, tokens_b = self._shared_tokens
-        divergences = [kl for kl in self.kl if kl is not None]
-        agreements = self.top1_agreements
         return ComparisonSummary(
             a=self._side_summary(tokens_a),
             b=self._side_summary(tokens_b),
-            mean_kl=fmean(divergences) if divergences else None,
-            top1_agreement=fmean(agreements) if agreements else None,
+            mean_kl=mean_of_known(self.kl),
+            top1_agreement=mean_of_known(self.top1_agreements),
             difference=sum_if_known(stretch.difference for stretch in self._scored_by_both),
         )
 

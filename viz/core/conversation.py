@@ -210,16 +210,14 @@ class Conversation:
     def remove(self, turn_id: str) -> list[Turn]:
         """Take out that turn and all below it. If they were on show, their newest neighbour takes their place."""
         removed = self.subtree(turn_id)
-        leaf_is_removed = any(turn.id == self.leaf for turn in removed)
         parent = removed[0].parent
-        if leaf_is_removed:
-            self.leaf = parent
+        was_on_show = any(turn.id == self.leaf for turn in removed)
+        if was_on_show:
+            self.leaf = parent  # at once, as another thread may be reading it
         for turn in reversed(removed):
             del self.turns[turn.id]
-        if leaf_is_removed and parent:
-            self.show(parent)
-        elif leaf_is_removed:
-            self.leaf = next(reversed(self.turns), None)
+        if was_on_show:
+            self.leaf = self.subtree(parent)[-1].id if parent else next(reversed(self.turns), None)
         return removed
 
     def give_new_id(self, turn: Turn) -> None:

@@ -23,7 +23,6 @@ _HEADER_AFTER_REASONING = "<|start|>assistant<|channel|>final<|message|>"  # gpt
 _ANSWER_HEADER = re.compile(r"(<\|start\|>assistant)?<\|channel\|>(final|commentary)<\|message\|>")
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, REASONING_MARKS))})")
 _CLOSING = re.compile("|".join(map(re.escape, REASONING_MARKS.values())))
-_SPACE = re.compile(r"\s*")
 ANY_MARK = re.compile(rf"{_OPENING.pattern}|\s*({_CLOSING.pattern})({_ANSWER_HEADER.pattern})?")
 
 
@@ -84,6 +83,4 @@ def _answer_start(text: str, after_reasoning: int) -> int:
         return header.end()
     if _HEADER_AFTER_REASONING.startswith(text[after_reasoning:]):  # it stops partway through the header
         return len(text)
-    space = _SPACE.match(text, after_reasoning)
-    assert space is not None
-    return space.end()
+    return len(text) - len(text[after_reasoning:].lstrip())

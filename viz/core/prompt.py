@@ -129,12 +129,6 @@ def tools_of(checked: object) -> Tools:
     return checked[-1].tools if isinstance(checked, list) else ()
 
 
-def _with_thinking(messages: list[Message], thinking: bool | None) -> list[Message]:
-    if thinking is None:
-        return messages
-    return [message.model_copy(update={"enable_thinking": thinking}) for message in messages]
-
-
 def words_in(prompt: Prompt | None) -> str:
     """For people to read, and as a measure of its size. It needn't have been checked."""
     parts = prompt if isinstance(prompt, list | tuple) else [prompt]
@@ -152,4 +146,5 @@ def check_prompt(prompt: Prompt, tools: Tools | None = None, thinking: bool | No
     if is_ids:
         with explaining_invalid("Expected a list of token ids"):
             return TypeAdapter(tuple[int, ...]).validate_python(list(prompt))
-    return _with_thinking(with_tools(check_messages(prompt), tools), thinking)
+    messages = with_tools(check_messages(prompt), tools)
+    return messages if thinking is None else [one.model_copy(update={"enable_thinking": thinking}) for one in messages]

@@ -65,7 +65,7 @@ class WholeNumber(Kind):
             return f"a whole number, {self.low:,} or more"
         return f"a whole number from {self.low:,} to {self.high:,}"
 
-    def check(self, value: Any) -> int | None:
+    def check(self, value: Any) -> Any:
         if self.is_optional and (value is None or not str(value).strip()):
             return None
         number = int(value)
@@ -84,7 +84,7 @@ class Switch(Kind):
         return word in ("true", "1")
 
     def write(self, value: Any) -> str:
-        return str(value).lower()
+        return super().write(value).lower()
 
 
 class OptionalSwitch(Switch):
@@ -94,9 +94,6 @@ class OptionalSwitch(Switch):
 
     def check(self, value: Any) -> bool | None:
         return None if value in (None, "") else super().check(value)
-
-    def write(self, value: Any) -> str:
-        return "" if value is None else super().write(value)
 
 
 class Strings(Kind):
@@ -135,12 +132,7 @@ class Biases(Kind):
         biases = value or {}
         if not isinstance(biases, Mapping) or len(biases) > self.MOST:
             raise ValueError
-        checked = {}
-        for key, bias in biases.items():
-            token_id = WholeNumber(0).check(key)
-            assert token_id is not None
-            checked[token_id] = Number(BAN, -BAN).check(bias)
-        return checked
+        return {WholeNumber(0).check(key): Number(BAN, -BAN).check(bias) for key, bias in biases.items()}
 
     def parse(self, text: str) -> dict[int, float]:
         pairs = re.split(r"[,\n]", re.sub(r"[{}\"']", "", text))

@@ -85,21 +85,19 @@ class Step:
     def tail_logprob(self, listed: Sequence[Candidate]) -> float | None:
         """Of all the other tokens together. It is summed, as one minus the listed would round to nothing."""
         others = np.delete(self.logits, [candidate.id for candidate in listed if candidate.id is not None])
-        return (
-            float(np.logaddexp.reduce(others, dtype=np.float64)) - self._peak - self._log_total if len(others) else None
-        )
+        if not len(others):
+            return None
+        return float(np.logaddexp.reduce(others, dtype=np.float64)) - self._peak - self._log_total
 
     def search(self, text: str, count: int = 10) -> tuple[Candidate, ...]:
         """Tokens that contain `text`, in any case: those that are just that word first, then the likeliest."""
         wanted = text.strip().casefold()
-        ids = sorted(
-            (token_id for token_id in self._spellings.containing(text) if token_id < len(self.logits)),
-            key=lambda token_id: (
-                self._spellings.text_of(token_id).strip().casefold() != wanted,
-                -self.logits[token_id],
-            ),
-        )
-        return tuple(map(self.candidate, ids[:count]))
+
+        def order(token_id: int) -> tuple[bool, float]:
+            return self._spellings.text_of(token_id).strip().casefold() != wanted, -self.logits[token_id]
+
+        ids = (token_id for token_id in self._spellings.containing(text) if token_id < len(self.logits))
+        return tuple(map(self.candidate, sorted(ids, key=order)[:count]))
 
     def record(self, token_id: int, origin: Origin, alternatives: int) -> Token:
         chosen = self.candidate(token_id)

@@ -36,9 +36,9 @@ def summarise(tokens: Sequence[Token]) -> Summary:
         tokens=len(tokens),
         unscored=len(tokens) - len(logprobs),
         perplexity=math.exp(nats / len(logprobs)) if representable else None,
-        mean_step_perplexity=_mean_of_known(token.step_perplexity for token in tokens),
+        mean_step_perplexity=mean_of_known(token.step_perplexity for token in tokens),
         bits_per_byte=_bits_per_byte(tokens) if representable else None,
-        top1_share=_mean_of_known(token.rank == 1 for token in tokens if token.logprob is not None and token.top),
+        top1_share=mean_of_known(token.rank == 1 for token in tokens if token.logprob is not None and token.top),
         entropy_is_lower_bound=any(token.entropy_is_lower_bound for token in tokens),
     )
 
@@ -55,6 +55,6 @@ def _bits_per_byte(tokens: Sequence[Token]) -> float | None:
     return nats / math.log(2) / size if size else None
 
 
-def _mean_of_known(values: Iterable[float | None]) -> float | None:
+def mean_of_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

@@ -25,10 +25,6 @@ def _ratio(total: float, count: float) -> float | None:
     return total / count if count else None
 
 
-def _worst[Entry: tuple[object, ...]](entries: Iterable[Entry]) -> list[Entry]:
-    return heapq.nlargest(_WORST, entries)
-
-
 class HighLoss(NamedTuple):
     loss: float
     item: str
@@ -48,7 +44,7 @@ class LossTally:
             self.tokens += len(scored)
             self._nats += loss * len(scored)
             entry = HighLoss(loss, name_of_text(trace.labels), "".join(token.text for token in scored))
-            self.highest = _worst([*self.highest, entry])
+            self.highest = heapq.nlargest(_WORST, [*self.highest, entry])
 
     @property
     def loss(self) -> float | None:

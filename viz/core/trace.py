@@ -91,8 +91,7 @@ class Trace:
     @cached_property
     def answer_index(self) -> int:
         """How many tokens the reasoning takes, marks included."""
-        starts = list(accumulate((len(token.text) for token in self.tokens), initial=0))
-        return min(bisect_left(starts, self.parts.answer_start), len(self.tokens))
+        return bisect_left([start for start, _ in self.offsets], self.parts.answer_start)
 
     @property
     def reasoning_summary(self) -> Summary:
