@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from viz.core.choice import Choice
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
-from viz.core.errors import InputError, first_line
+from viz.core.errors import InputError, first_line, naming_failure
 from viz.core.results import Result, of_one_kind, with_traces
 from viz.core.trace import Trace
 from viz.readers.json_values import json_values
@@ -67,10 +67,8 @@ def _as_data(value: Any) -> object:
 
 def parse(text: str, name: str, notes: tuple[str, ...] = ()) -> Saved:
     """`notes` say how the text was read."""
-    try:
+    with naming_failure({"file": name}):
         document = _document(_listed(json_values(text)))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
     if notes and isinstance(document, list):
         return [with_traces(one, lambda trace: replace(trace, notes=notes + trace.notes)) for one in document]
     return document
@@ -120,10 +118,8 @@ class SavedLines:
 
     def __iter__(self) -> Iterator[Result]:
         lines = (line.decode(errors="replace") for line in lines_of(self.path, MAX_SAVED_BYTES))
-        try:
+        with naming_failure({"file": self.path}):
             yield from of_one_kind((_export(value) for line in lines for value in json_values(line)), _MIXED)
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
 
 
 def _export(data: dict[str, Any]) -> Result | Conversation:

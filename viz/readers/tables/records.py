@@ -9,7 +9,7 @@ from typing import Any
 lazy import pyarrow
 lazy from pyarrow.parquet import ParquetFile
 
-from viz.core.errors import InputError, first_line
+from viz.core.errors import InputError, first_line, naming_failure
 from viz.readers.json_values import json_entries
 from viz.readers.tables.table import (
     MAX_ROWS,
@@ -26,10 +26,8 @@ _PARQUET_MARK = b"PAR1\x15"  # with the first byte of its data, as a text may st
 
 
 def json_records(source: Source) -> Iterator[Any]:
-    try:
+    with naming_failure({"file": source.name}):
         yield from json_entries(source.text)
-    except InputError as error:
-        raise InputError(f"{source.name}: {error}") from None
 
 
 def read_json(source: Source) -> Table:
