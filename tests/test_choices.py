@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,16 @@ def chance(tiny, tiny_folder):
 
 def chat_ids(tiny, text):
     return tiny.vocabulary.tokenizer.apply_chat_template(ask(text), add_generation_prompt=True, return_dict=False)
+
+
+def test_a_stopped_choice_is_exported_without_shares(tiny):
+    whole = tiny.choose("Well?", ["Yes", "No"])
+    unscored = replace(whole.options["No"], tokens=(), finish="cancelled")  # with no tokens, it would look certain
+    stopped = replace(whole, options=whole.options | {"No": unscored})
+    data = stopped.to_dict()
+    assert (data["probabilities"], data["covered"]) == (None, None)
+    assert viz.Choice.from_dict(data) == stopped
+    assert whole.to_dict()["probabilities"] == whole.probabilities
 
 
 def test_shares_coverage_and_what_the_model_would_rather_say(tiny, tiny_folder, chance):

@@ -130,8 +130,8 @@ class Choice:
             "prompt": self.prompt,
             "answer": self.answer,
             "is_pair": self.is_pair,
-            "probabilities": self.probabilities,
-            "covered": self.covered,
+            "probabilities": None if self.is_partial else self.probabilities,
+            "covered": None if self.is_partial else self.covered,
             "options": {name: trace.to_dict() for name, trace in self.options.items()},
         }
 
