@@ -201,6 +201,11 @@ def test_saving_refuses_an_option_that_it_would_ignore(tmp_path):
         viz.save([], tmp_path / "words.json", by="word")
 
 
+def test_the_export_of_a_file_whose_name_is_not_unicode_opens(tiny, tmp_path):
+    viz.save(tiny.score_many([viz.Item("Tea", {"file": "caf\udce9.txt"})]), tmp_path / "a.json")
+    assert viz.read(tmp_path / "a.json")[0].labels == {"file": r"caf\udce9.txt"}
+
+
 def test_a_label_that_is_not_unicode_is_saved(tmp_path):
     trace = viz.Trace(model="m", finish="scored", tokens=(), labels={"file": "caf\udce9.txt"})
     viz.save(trace, tmp_path / "a.html")

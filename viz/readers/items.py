@@ -31,8 +31,12 @@ class Item:
 
     def with_plain_labels(self) -> Item:
         """Only text and whole numbers come back from JSON as they were."""
-        plain: Labels = {str(k): int(v) if isinstance(v, Integral) else str(v) for k, v in self.labels.items()}
-        return replace(self, labels=plain)
+        return replace(self, labels={str(name): _plain(value) for name, value in self.labels.items()})
+
+
+def _plain(value: object) -> str | int:
+    """A file's name needn't be valid Unicode."""
+    return int(value) if isinstance(value, Integral) else str(value).encode(errors="backslashreplace").decode()
 
 
 def numbered(texts: Iterable[Prompt | Item | InputError]) -> Iterator[Item | InputError]:
