@@ -148,7 +148,7 @@ def test_whatever_is_typed_is_refused_or_can_be_typed_again(text):
         except InputError:
             continue
         assert setting.parse(setting.write(value)) == value
-        assert setting.check(json.loads(json.dumps(setting.kind.to_json(value), allow_nan=False))) == value
+        assert setting.check(json.loads(json.dumps(value, allow_nan=False))) == value
 
 
 LOGPROBS = st.none() | st.floats(-1e30, 0)

@@ -30,9 +30,6 @@ class Kind(ABC):
     def write(self, value: Any) -> str:
         return "" if value is None else str(value).removesuffix(".0")
 
-    def to_json(self, value: Any) -> Any:
-        return value
-
 
 @dataclass(frozen=True)
 class Number(Kind):
@@ -118,9 +115,6 @@ class Strings(Kind):
     def write(self, value: Any) -> str:
         return "\n".join(string.translate(str.maketrans(_ESCAPES)) for string in value)
 
-    def to_json(self, value: Any) -> list[str]:
-        return list(value)
-
 
 class Biases(Kind):
     """A number for each of some token ids, typed as `13: -100, 198: 2.5`. JSON's braces and quotes may stay."""
@@ -140,9 +134,6 @@ class Biases(Kind):
 
     def write(self, value: Any) -> str:
         return ", ".join(f"{token_id}: {Kind.write(self, bias)}" for token_id, bias in value.items())
-
-    def to_json(self, value: Any) -> dict[str, float]:
-        return {str(token_id): bias for token_id, bias in value.items()}
 
 
 def unescape(text: str) -> str:

@@ -4,6 +4,7 @@ A new stage of the sampler is a field of `Settings`, in its place in the order, 
 `tokenhue --help` imports this module, so it imports nothing slow.
 """
 
+import json
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
@@ -322,7 +323,7 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds them, and as `checked` takes them."""
-        return {name: setting.kind.to_json(getattr(self, name)) for name, setting in SETTINGS.items()}
+        return dict(json.loads(json.dumps({name: getattr(self, name) for name in SETTINGS})))
 
 
 SETTINGS: dict[str, Setting] = {

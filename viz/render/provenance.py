@@ -4,10 +4,11 @@ import json
 from collections.abc import Mapping
 
 from viz.core.model_names import public_name
-from viz.core.settings import SETTINGS
+from viz.core.settings import Settings
 from viz.core.trace import Trace
 
 COLUMNS = ("finish", "model", "revision", "options")
+_DEFAULTS = Settings().to_dict()
 
 
 def provenance(trace: Trace, *, space_correction: bool = False) -> dict[str, str | None]:
@@ -42,5 +43,4 @@ def _value(value: object) -> str:
 
 
 def _changed_sampling(sampling: Mapping[str, object]) -> dict[str, object]:
-    defaults = {name: setting.kind.to_json(setting.default) for name, setting in SETTINGS.items()}
-    return {name: value for name, value in sampling.items() if value != defaults.get(name)}
+    return {name: value for name, value in sampling.items() if value != _DEFAULTS.get(name)}
