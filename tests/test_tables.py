@@ -144,7 +144,10 @@ def test_a_workbook():
     sheet = {"A1": "My study", "A3": "id", "B3": "text", "A4": 7.0, "B4": 0, "A5": "007", "B5": 0.1 + 0.2}
     book = workbook(["Bees hum."], About={"A1": "read me"}, First=sheet, Second=sheet)
     items = read(book)
-    assert items == [Item("Bees hum.", {"item": 1, "id": "7"}), Item("0.3", {"item": 2, "id": "007"})]
+    assert [(item.text, item.labels) for item in items] == [
+        ("Bees hum.", {"item": 1, "id": "7"}),
+        ("0.3", {"item": 2, "id": "007"}),
+    ]
     assert items[0].notes == ("Of a, only the sheet “First” was read, not “Second”.",)
     assert columns_in(Source(book, "a")) == ["read me", "id", "text"]
     with pytest.raises(InputError, match=r"is a table.*id, text"):

@@ -1,7 +1,7 @@
 """The one record that generating, scoring and importing all yield, and its JSON form."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property, reduce
@@ -28,6 +28,8 @@ Probabilities = Literal["raw", "tempered", "unknown"]  # a server may report the
 Labels = dict[str, str | int]
 Rows = tuple[tuple[str, Labels], ...]
 Sampling = dict[str, bool | int | float | list[str] | dict[str, float] | None]
+
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)  # each takes milliseconds to build
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -230,9 +232,3 @@ def from_export[Kind](kind: type[Kind], data: object, name: str = "", newest: in
     with explaining_invalid(f"This {name} is damaged"):
         checked: Kind = adapter(kind).validate_python(data)
     return checked
-
-
-@cache
-def adapter(kind: Any) -> TypeAdapter[Any]:
-    """Building one takes milliseconds, so that waits for its first use."""
-    return TypeAdapter(kind)
