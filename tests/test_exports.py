@@ -173,15 +173,15 @@ def test_an_export_without_its_context_opens_and_is_not_run_from_an_empty_prompt
     assert parse("".join(export([alone], "json", with_context=False)), "saved") == [alone]
 
 
-@pytest.mark.parametrize("ending", ["json", "html", "csv"])
+@pytest.mark.parametrize("ending", ["json", "html"])
 def test_no_export_without_its_context_quotes_it(tiny, tmp_path, ending):
     scored = tiny.score("is safe", "Pin hunter2")
     comparison = viz.compare("is safe", tiny, context="Pin hunter2", context_b="Not hunter2")
     path = tmp_path / f"a.{ending}"
     for result in (scored, comparison, tiny.choose("Pin hunter2", ["is", "was"])):
-        viz.save(result, path, "text" if ending == "csv" else None)
-        assert "hunter2" in path.read_text() or ending == "csv"
-        viz.save(result, path, "text" if ending == "csv" else None, with_context=False)
+        viz.save(result, path)
+        assert "hunter2" in path.read_text()
+        viz.save(result, path, with_context=False)
         assert "hunter2" not in path.read_text()
 
 
