@@ -295,6 +295,13 @@ def test_a_damaged_trace_becomes_plain_text_and_its_bytes_stay(path, tiny, damag
     assert b"damaged" in path.read_bytes()
 
 
+def test_damaged_extras_stop_neither_a_search_nor_the_chat(path, tiny):
+    conversation = chat(Library(Database(path)), tiny, "One")
+    sql(path, "UPDATE turns SET extras = '{damaged' WHERE id = ?", conversation.leaf)
+    assert [entry.id for entry in Library(Database(path)).search("me", "one")] == [conversation.id]
+    assert reopened(path, conversation).traces() == conversation.traces()
+
+
 def test_a_damaged_context_costs_no_numbers(path, tiny):
     conversation = chat(Library(Database(path)), tiny, "One")
     sql(path, "UPDATE blocks SET ids = x'00' WHERE id = (SELECT context FROM turns WHERE id = ?)", conversation.leaf)

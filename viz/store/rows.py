@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from viz.core.conversation import Conversation, Turn
 from viz.core.packing import Block, PackedTrace
@@ -19,7 +20,8 @@ def read(connection: sqlite3.Connection, saved: sqlite3.Row, *, text_only: bool 
     blocks = {row["id"]: Block(*row) for row in connection.execute(query, (conversation.id,))}
     for row in connection.execute("SELECT * FROM turns WHERE conversation = ? ORDER BY rowid", (conversation.id,)):
         turn = add_turn(conversation, row)
-        turn.extras = json.loads(row["extras"])
+        with suppress(ValueError):  # damage here mustn't cost the conversation, and every search
+            turn.extras = json.loads(row["extras"])
         context = [] if text_only else _chain(blocks, row["context"])
         packed = PackedTrace(row["header"], _chain(blocks, row["tokens"]), context)
         turn.record = None if row["header"] is None else packed
