@@ -13,6 +13,7 @@ from viz.cli.audit import audit
 from viz.cli.choose import choose, pairs
 from viz.cli.compare import compare
 from viz.cli.generate import generate
+from viz.cli.groups import with_option_groups
 from viz.cli.messages import complain
 from viz.cli.score import score
 from viz.cli.serve import serve
@@ -26,7 +27,7 @@ INTERRUPTED = 130
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(serve)
 for command in (generate, score, choose, pairs, compare, view, look_ahead, fillings, attribute, audit):
-    cli.command()(stoppable()(command))
+    cli.command()(stoppable()(with_option_groups(command)))
 
 
 def _print_version(is_wanted: bool) -> None:

@@ -36,7 +36,7 @@ def audit(
     """Find the tokens that a model hardly saw in training. An interrupted audit resumes."""
     if server:
         raise viz.ModelError(NEEDS_WEIGHTS)
-    destination = Destination.checked(form, output, FORMATS | {".md": "markdown"})
+    destination = Destination.checked(form, output, formats=FORMATS | {".md": "markdown"})
     ids = parse_ids(reference_ids) if reference_ids else None
     with progress() as report_progress:
         work = start_audit(model or options.DEFAULT_MODEL, top, ids, report_progress, revision, device, dtype)

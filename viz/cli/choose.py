@@ -9,6 +9,7 @@ import viz
 from viz.cli import options
 lazy from viz.analysis.datasets import choosing
 lazy from viz.backends.model import Model
+lazy from viz.cli.inputs import open_input
 lazy from viz.cli.output import Output
 lazy from viz.cli.streaming import Streaming
 lazy from viz.core.choice import CHOICE_ALTERNATIVES, Question
@@ -25,30 +26,24 @@ def choose(
     encoding: options.Encoding = None,
     raw: options.Raw = False,
     exact_join: options.ExactJoin = False,
-    model: options.ModelName = None,
-    server: options.Server = None,
-    extra_body: options.ExtraBody = None,
-    device: options.Device = "auto",
-    dtype: options.Dtype = "auto",
-    revision: options.Revision = None,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    by: options.By = None,
+    *,
+    loading: options.Loading,
+    writing: options.Writing,
 ) -> None:
     """Give each option's share of a model's answer, for one prompt or a table of them."""
     if (answer_column and not table) or (group_by and not answer_column):
         raise viz.InputError("--group-by needs --answer-column, which needs --table.")
-    target = Output.checked(form, output, by, inputs=[table or ""], group_by=group_by)
+    target = Output(writing, [table], group_by=group_by)
     questions: list[Question | viz.InputError]
     if table:
-        questions = questions_in(options.open_input(table, encoding), prompt, option, answer_column, group_by)
+        questions = questions_in(open_input(table, encoding), prompt, option, answer_column, group_by)
     else:
         questions = [Question(prompt, option)]
-    loaded = options.load_model(model, server, extra_body, device, dtype, revision)
+    model = loading.load()
     for place, question in enumerate(questions):
         if isinstance(question, Question):
-            questions[place] = replace(question, prompt=loaded.as_context(str(question.prompt), system, raw=raw))
-    _ask(questions, loaded, exact_join, (server, extra_body), target)
+            questions[place] = replace(question, prompt=model.as_context(str(question.prompt), system, raw=raw))
+    _ask(questions, model, exact_join, loading, target)
 
 
 def pairs(
@@ -58,28 +53,20 @@ def pairs(
     context: Annotated[str, Option(help="A plain text before every sentence, in place of a BOS token.")] = "",
     group_by: options.GroupBy = None,
     encoding: options.Encoding = None,
-    model: options.ModelName = None,
-    server: options.Server = None,
-    extra_body: options.ExtraBody = None,
-    device: options.Device = "auto",
-    dtype: options.Dtype = "auto",
-    revision: options.Revision = None,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    by: options.By = None,
+    *,
+    loading: options.Loading,
+    writing: options.Writing,
 ) -> None:
     """Count how often a model prefers the good sentence of a minimal pair."""
-    target = Output.checked(form, output, by, inputs=[file], group_by=group_by)
-    questions = pairs_in(options.open_input(file, encoding), good, bad, group_by, context)
-    loaded = options.load_model(model, server, extra_body, device, dtype, revision)
-    _ask(questions, loaded, False, (server, extra_body), target)
+    target = Output(writing, [file], group_by=group_by)
+    questions = pairs_in(open_input(file, encoding), good, bad, group_by, context)
+    model = loading.load()
+    _ask(questions, model, False, loading, target)
 
 
 def _ask(
-    questions: list[Question | viz.InputError], model: Model, exact_join: bool, reach: object, target: Output
+    questions: list[Question | viz.InputError], model: Model, exact_join: bool, loading: options.Loading, target: Output
 ) -> None:
-    method = choosing(model, exact_join=exact_join)
-    streaming = Streaming(questions.copy, method, [model], CHOICE_ALTERNATIVES, (exact_join, reach), target, "scoring")
-    streaming.run()
-    if streaming.left_out:
+    method, given = choosing(model, exact_join=exact_join), (exact_join, loading.server, loading.extra_body)
+    if not Streaming(questions.copy, method, [model], CHOICE_ALTERNATIVES, given, target, "scoring").run():
         raise Exit(1)

@@ -1,6 +1,7 @@
 """`tokenhue compare`"""
 
-from typing import Annotated, Any, NamedTuple
+from dataclasses import replace
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -17,63 +18,45 @@ lazy from viz.core.tallies import DriftTally
 lazy from viz.readers.items import Item
 
 PAST_A_BOUND = 3
+Twice = list[str] | None  # one value for both sides, or one for each
 
 
 def _twice(words: str, **more: Any) -> Any:
     return Option(help=f"{words} Give it twice for A and B.", **more)
 
 
-class _Side(NamedTuple):
-    model: str
-    server: str
-    dtype: str
-    revision: str
-
-
 def compare(
-    files: options.Files = None,
-    model: Annotated[
-        list[str] | None, _twice("A hub id, a folder or a GGUF file.", show_default=options.DEFAULT_MODEL)
-    ] = None,
-    context: Annotated[list[str] | None, _twice("A prompt that the text answers; '' is none.")] = None,
-    system: Annotated[list[str] | None, _twice("A system prompt before it; '' is none.")] = None,
-    lines: options.Lines = False,
-    column: options.Column = None,
-    context_column: options.ContextColumn = None,
+    *,
+    reading: options.Reading,
+    model: Annotated[Twice, _twice("A hub id, a folder or a GGUF file.", show_default=options.DEFAULT_MODEL)] = None,
+    context: Annotated[Twice, _twice("A prompt that the text answers; '' is none.")] = None,
+    system: Annotated[Twice, _twice("A system prompt before it; '' is none.")] = None,
     max_kl: Annotated[float | None, Option(min=0, help="Exit with 3 if the mean KL is above this.")] = None,
     min_top1: Annotated[
         float | None, Option(min=0, max=1, help="Exit with 3 if top-1 agreement is below this.")
     ] = None,
     max_tokens: Annotated[int, Option(min=1, help="What a server that can't score writes after each text.")] = 64,
-    encoding: options.Encoding = None,
     raw: options.Raw = False,
     exact_join: options.ExactJoin = False,
     bos: options.Bos = False,
     alternatives: Annotated[
         int | None, Option(min=1, max=20, help="Likeliest tokens recorded.", show_default="5; with a server, 20")
     ] = None,
-    server: Annotated[list[str] | None, _twice("A server that runs the model; '' is none.", metavar="URL")] = None,
+    server: Annotated[Twice, _twice("A server that runs the model; '' is none.", metavar="URL")] = None,
     extra_body: options.ExtraBody = None,
     device: options.Device = "auto",
-    dtype: Annotated[list[str] | None, _twice("The arithmetic: auto, float32, bfloat16 or float16.")] = None,
-    revision: Annotated[list[str] | None, _twice("A branch, tag or commit on the hub.")] = None,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    by: options.By = None,
+    dtype: Annotated[Twice, _twice("The arithmetic: auto, float32, bfloat16 or float16.")] = None,
+    revision: Annotated[Twice, _twice("A branch, tag or commit on the hub.")] = None,
+    writing: options.Writing,
 ) -> None:
     """Score texts under two models, or after two contexts, and say how far the two are apart."""
     prompts = list(zip(_pair("context", context), _pair("system", system), strict=True))
-    sides = _sides(model, server, dtype, revision, has_one_prompt=prompts[0] == prompts[1])
-    if context and context_column:
-        raise viz.InputError("Use --context or --context-column, not both.")
-    if by == "field":
+    sides = _sides(model, server, extra_body, device, dtype, revision, has_one_prompt=prompts[0] == prompts[1])
+    if writing.by == "field":
         raise viz.InputError("A comparison has no rows by field. Ask for a row a token, a word or a text.")
-    files = files or [options.STANDARD_INPUT]
-    target = Output.checked(form, output, by, inputs=files)
-    inputs = Inputs(files, encoding, lines, column, context_column)
-    if not inputs:
-        raise Exit(1)
-    loaded = {side: _load(side, extra_body, device, sides) for side in dict.fromkeys(sides)}
+    target = Output(writing, reading.files)
+    inputs = Inputs(reading, has_context=bool(context))
+    loaded = {side: side.load() for side in dict.fromkeys(sides)}
     models = [loaded[side] for side in sides]
     is_bounded = max_kl is not None or min_top1 is not None
     if is_bounded and not (models[0].server or models[1].server or models[0].shares_vocabulary(models[1])):
@@ -93,17 +76,15 @@ def compare(
         if is_bounded:
             target.tell_overview(even_of_one=True)
     else:
-        given = (sides, prompts, raw, exact_join, bos, max_tokens, extra_body)
-        streaming = Streaming(inputs.items, method, models, listed, given, target, "comparing", inputs.lack)
-        streaming.run()
-        is_whole = not (streaming.left_out or inputs.lack)
+        shaping = (sides, prompts, raw, exact_join, bos, max_tokens)
+        is_whole = Streaming(inputs.items, method, models, listed, shaping, target, "comparing", inputs.lack).run()
     if is_bounded:
         _check_bounds(target.tally.drift, max_kl, min_top1)
     if not is_whole:
         raise Exit(1)
 
 
-def _pair(option: str, values: list[str] | None) -> tuple[str, str]:
+def _pair(option: str, values: Twice) -> tuple[str, str]:
     values = values or [""]
     if len(values) > 2:
         raise viz.InputError(f"There are two sides, so give --{option} at most twice.")
@@ -111,37 +92,37 @@ def _pair(option: str, values: list[str] | None) -> tuple[str, str]:
 
 
 def _sides(
-    model: list[str] | None,
-    server: list[str] | None,
-    dtype: list[str] | None,
-    revision: list[str] | None,
+    model: Twice,
+    server: Twice,
+    extra_body: str | None,
+    device: str,
+    dtype: Twice,
+    revision: Twice,
     *,
     has_one_prompt: bool,
-) -> list[_Side]:
+) -> list[options.Loading]:
     """Where nothing else differs, one server is B's alone. What is given once then describes the local side."""
     given = (_pair("model", model), _pair("server", server), _pair("dtype", dtype), _pair("revision", revision))
-    a, b = (_Side(*values) for values in zip(*given, strict=True))
+    a, b = (
+        options.Loading(name or None, address or None, extra_body, device, arithmetic or "auto", commit or None)
+        for name, address, arithmetic, commit in zip(*given, strict=True)
+    )
     if a == b and has_one_prompt:
         if len(server or ()) != 1:
             raise viz.InputError(
                 "Both sides are the same. "
                 "Give --model, --dtype, --revision, --context or --system twice, or name a --server for B."
             )
-        a = a._replace(server="")
+        a = replace(a, server=None)
     if bool(a.server) == bool(b.server):
         return [a, b]
+    has_two_models = len(model or ()) == 2
     return [
-        _Side(side.model if len(model or ()) == 2 else "", side.server, "", "") if side.server else side
+        options.Loading(side.model if has_two_models else None, side.server, extra_body)
+        if side.server
+        else replace(side, extra_body=None)
         for side in (a, b)
     ]
-
-
-def _load(side: _Side, extra_body: str | None, device: str, sides: list[_Side]) -> viz.Model:
-    if bool(sides[0].server) != bool(sides[1].server):
-        extra_body, device = (extra_body, "auto") if side.server else (None, device)
-    return options.load_model(
-        side.model or None, side.server or None, extra_body, device, side.dtype or "auto", side.revision or None
-    )
 
 
 def _compare_one(batch: Batch[viz.Comparison], target: Output) -> None:

@@ -12,6 +12,7 @@ from viz.cli.options import STANDARD_INPUT
 from viz.cli.stopping import saving
 from viz.core.errors import InputError, TokenhueError
 from viz.disk import check_writable, explaining_os_error, is_replaceable, partial_path, write_text
+from viz.exports import FORMATS
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,12 @@ class Destination:
 
     @staticmethod
     def checked(
-        form: str | None, path: Path | None, formats: Mapping[str, str], inputs: Iterable[str] = ()
+        form: str | None, path: Path | None, inputs: Iterable[str | None] = (), formats: Mapping[str, str] = FORMATS
     ) -> Destination:
         if not path:
             return Destination(form or "terminal", None)
         check_writable(path)
-        if path.is_file() and any(_is_same_file(path, name) for name in (*inputs, STANDARD_INPUT)):
+        if path.is_file() and any(_is_same_file(path, name) for name in (*inputs, STANDARD_INPUT) if name):
             raise InputError(f"{path} is also an input, and would be overwritten. Give --output another name.")
         return Destination(form or formats.get(path.suffix.lower(), "terminal"), path)
 

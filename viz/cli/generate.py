@@ -9,7 +9,8 @@ from typer import Argument, Option
 import viz
 from viz.cli import options
 from viz.cli.messages import tell
-from viz.cli.settings import read_settings, with_setting_options
+from viz.cli.settings import SettingOptions, read_settings
+lazy from viz.cli.inputs import read_input
 lazy from viz.cli.output import Output
 lazy from viz.core.reply import Generation
 lazy from viz.readers.messages import parse_messages, parse_tools
@@ -18,7 +19,6 @@ lazy from viz.render.terminal import summary_line
 _VERBOSE_ROWS = 10
 
 
-@with_setting_options
 def generate(
     prompt: Annotated[str | None, Argument(help="The user's message; - reads standard input.")] = None,
     raw: options.Raw = False,
@@ -31,28 +31,20 @@ def generate(
     ] = None,
     verbose: Annotated[bool, Option("--verbose", help="Print each step's top 10, and its perplexity.")] = False,
     encoding: options.Encoding = None,
-    model: options.ModelName = None,
-    server: options.Server = None,
-    extra_body: options.ExtraBody = None,
-    device: options.Device = "auto",
-    dtype: options.Dtype = "auto",
-    revision: options.Revision = None,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    by: options.By = None,
-    scale: options.Scale = "probability",
-    safe_colours: options.SafeColours = False,
-    **typed: Any,
+    *,
+    loading: options.Loading,
+    writing: options.Writing,
+    colours: options.Colours,
+    typed: SettingOptions,  # type: ignore[valid-type]
 ) -> None:
     """Write a reply, in colour as it comes."""
-    settings = read_settings(typed)
+    settings = read_settings(vars(typed))
     if verbose:
         settings["alternatives"] = max(settings.get("alternatives", 0), _VERBOSE_ROWS)
-    target = Output.checked(form, output, by, False, scale, safe_colours, [messages or "", tools or ""])
+    target = Output(writing, [messages, tools], colours)
     request = _prompt(prompt, raw, system, messages, encoding)
-    offered = parse_tools(options.read_input(tools, encoding)) if tools else None
-    loaded = options.load_model(model, server, extra_body, device, dtype, revision)
-    _run(loaded.start(request, tools=offered, **settings), target, verbose)
+    offered = parse_tools(read_input(tools, encoding)) if tools else None
+    _run(loading.load().start(request, tools=offered, **settings), target, verbose)
 
 
 def _prompt(
@@ -61,10 +53,10 @@ def _prompt(
     if raw and (system or messages):
         raise viz.InputError("--raw uses no chat template, so it can't go with --system or --messages.")
     if prompt == options.STANDARD_INPUT or (prompt is None and not messages and not sys.stdin.isatty()):
-        prompt = options.read_input(options.STANDARD_INPUT, encoding)
+        prompt = read_input(options.STANDARD_INPUT, encoding)
     if raw and prompt is not None:
         return prompt
-    given = parse_messages(options.read_input(messages, encoding)) if messages else []
+    given = parse_messages(read_input(messages, encoding)) if messages else []
     turns = [message.model_dump() for message in given]
     if prompt:
         turns.append({"role": "user", "content": prompt})

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
 
 from rich.console import Console
 
 from viz.cli.destination import Destination
 from viz.cli.messages import show, tell
+from viz.cli.options import Colours, Writing
 from viz.core.comparison import Comparison
 from viz.core.conversation import Conversation
 from viz.core.errors import InputError, name_of_text
@@ -17,7 +16,7 @@ from viz.core.results import Document, Result, is_judged, results_in, traces_in,
 from viz.core.tallies import Tally
 from viz.core.trace import Trace
 from viz.core.words import word_notes
-from viz.exports import FORMATS, export
+from viz.exports import export
 from viz.render.overview import overview
 from viz.render.tables import Outline, Table, table
 from viz.render.terminal import Terminal, captioned_columns, overview_lines
@@ -25,44 +24,33 @@ from viz.render.terminal import Terminal, captioned_columns, overview_lines
 _NOTES_SHOWN = 10
 
 
-@dataclass
 class Output:
-    destination: Destination
-    by: str | None
-    space_correction: bool
-    terminal: Terminal
-    tally: Tally
-    _notes: dict[str, str] = field(default_factory=dict)  # each with the name of its text, if only one has it
-    _has_more_notes: bool = False
-    _is_judged: bool = False
-
-    @staticmethod
-    def checked(
-        form: str | None,
-        path: Path | None,
-        by: str | None = None,
+    def __init__(
+        self,
+        writing: Writing,
+        inputs: Iterable[str | None] | None,
+        colours: Colours | None = None,
+        *,
         space_correction: bool = False,
-        scale: str = "probability",
-        safe_colours: bool = False,
-        inputs: Iterable[str] = (),
         group_by: str | None = None,
-    ) -> Output:
-        destination = Destination.checked(form, path, FORMATS, inputs)
-        if by and destination.form == "html":
+    ) -> None:
+        """It refuses options that can't go together, before any work is done."""
+        self.destination = Destination.checked(writing.form, writing.output, inputs or ())
+        self.by, self._space_correction = writing.by, space_correction
+        if self.by and self.destination.form == "html":
             raise InputError("--by makes a table. Use it with --format terminal, csv or json.")
-        console = Console(color_system=None) if path else Console()
-        output = Output(destination, by, space_correction, Terminal(console, scale, safe=safe_colours), Tally(group_by))
-        output.check([])
-        return output
+        table([], self.by or "token", space_correction=space_correction)  # which refuses a correction without words
+        console = Console(color_system=None) if writing.output else Console()
+        colours = colours or Colours()
+        self.terminal = Terminal(console, colours.scale, safe=colours.safe_colours)
+        self.tally = Tally(group_by)
+        self._notes: dict[str, str] = {}  # each with the name of its text, if only one has it
+        self._has_more_notes = self._is_judged = False
 
     @property
     def is_for_the_screen(self) -> bool:
         """Coloured text on standard output, not a file or a table."""
         return self.destination == Destination("terminal", None) and not self.by
-
-    def check(self, document: Document) -> None:
-        """Refuses options that can't apply to a document like this one, before it is worked out."""
-        next(table(document, self.by or "token", space_correction=self.space_correction).rows, None)
 
     def write(self, document: Document, outline: Outline | None = None) -> None:
         for result in results_in(document):
@@ -81,14 +69,14 @@ class Output:
             self.destination.write_partial(self.parts(document), extent)
 
     def parts(self, document: Document, outline: Outline | None = None) -> Iterator[str]:
-        form = self.destination.form
+        form, corrected = self.destination.form, self._space_correction
         if form == "terminal" and not self.by:
             yield from self.terminal.document(document, outline)
         elif form in ("html", "csv") or not self.by:
-            options = {"space_correction": self.space_correction}
-            yield from export(document, form, self.by, outline=outline, group_by=self.tally.choices.group_by, **options)
+            group_by = self.tally.choices.group_by
+            yield from export(document, form, self.by, space_correction=corrected, outline=outline, group_by=group_by)
         else:
-            found = table(document, self.by, space_correction=self.space_correction, outline=outline)
+            found = table(document, self.by, space_correction=corrected, outline=outline)
             yield from captioned_columns(found) if form == "terminal" else _json_lines(found)
 
     def observe(self, result: Result) -> None:

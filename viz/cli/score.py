@@ -1,5 +1,6 @@
 """`tokenhue score`"""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from typer import Exit, Option
@@ -10,62 +11,42 @@ lazy from viz.cli.inputs import Inputs
 lazy from viz.cli.output import Output
 lazy from viz.cli.streaming import Streaming
 lazy from viz.core.errors import InputError
+lazy from viz.readers.items import Item
 
 
 def score(
-    files: options.Files = None,
-    lines: options.Lines = False,
-    column: options.Column = None,
-    context_column: options.ContextColumn = None,
+    *,
+    reading: options.Reading,
     join_by: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="Join rows into one text while this column stays the same; '' joins them all."),
     ] = None,
-    encoding: options.Encoding = None,
-    context: options.Context = "",
+    context: Annotated[
+        str, Option(help="A prompt that the text answers. The model sees it, and it isn't scored.")
+    ] = "",
     raw: options.Raw = False,
     exact_join: options.ExactJoin = False,
     bos: options.Bos = False,
-    alternatives: options.Alternatives = 5,
-    model: options.ModelName = None,
-    server: options.Server = None,
-    extra_body: options.ExtraBody = None,
-    device: options.Device = "auto",
-    dtype: options.Dtype = "auto",
-    revision: options.Revision = None,
-    form: options.Format = None,
-    output: options.OutputFile = None,
-    by: options.By = None,
+    alternatives: Annotated[int, Option(min=1, max=20, help="How many of the likeliest tokens each step records.")] = 5,
+    loading: options.Loading,
+    writing: options.Writing,
     space_correction: options.SpaceCorrection = False,
-    scale: options.Scale = "probability",
-    safe_colours: options.SafeColours = False,
+    colours: options.Colours,
 ) -> None:
     """Show how likely a model finds each token of your own texts, or the replies in your chat data."""
-    if context and context_column:
-        raise InputError("Use --context or --context-column, not both.")
-    files = files or [options.STANDARD_INPUT]
-    target = Output.checked(form, output, by, space_correction, scale, safe_colours, files)
-    if join_by and not by and target.destination.form == "terminal":
+    target = Output(writing, reading.files, colours, space_correction=space_correction)
+    if join_by and not target.by and target.destination.form == "terminal":
         target.by = "word"
-    inputs = Inputs(files, encoding, lines, column, context_column, join_by and list(filter(None, join_by)))
-    if not inputs:
-        raise Exit(1)
-    loaded = options.load_model(model, server, extra_body, device, dtype, revision)
-    if space_correction and loaded.server:
+    inputs = Inputs(reading, join_by and list(filter(None, join_by)), has_context=bool(context))
+    model = loading.load()
+    if space_correction and model.server:
         raise InputError("The space correction needs full distributions, which a server doesn't give.")
-    prompt = loaded.as_context(context, raw=raw)
-    streaming = Streaming(
-        lambda: (
-            one if isinstance(one, InputError) else with_typed_context(one, loaded, raw=raw) for one in inputs.items()
-        ),
-        scoring(loaded, prompt, bos=bos, alternatives=alternatives, exact_join=exact_join),
-        [loaded],
-        alternatives,
-        (prompt, bos, exact_join, server, extra_body),
-        target,
-        "scoring",
-        inputs.lack,
-    )
-    streaming.run()
-    if streaming.left_out or inputs.lack:
+    prompt = model.as_context(context, raw=raw)
+    method = scoring(model, prompt, bos=bos, alternatives=alternatives, exact_join=exact_join)
+
+    def items() -> Iterator[Item | InputError]:
+        return (with_typed_context(one, model, raw=raw) if isinstance(one, Item) else one for one in inputs.items())
+
+    given = (prompt, bos, exact_join, loading.server, loading.extra_body)
+    if not Streaming(items, method, [model], alternatives, given, target, "scoring", inputs.lack).run():
         raise Exit(1)

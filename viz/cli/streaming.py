@@ -49,8 +49,8 @@ class Streaming[Task: (Item, Question)]:
             if not isinstance(task, InputError):
                 self._outline.add_labels(task.labels, task.rows if isinstance(task, Item) else ())
 
-    def run(self) -> None:
-        """Raises what stopped it, after keeping what was done."""
+    def run(self) -> bool:
+        """Returns whether every item was done. Raises what stopped it, after keeping what there was."""
         path = self.target.destination.path
         if not path or not is_replaceable(path):
             self._write(self.target.destination.write_live, None)
@@ -62,6 +62,7 @@ class Streaming[Task: (Item, Question)]:
         self.target.tell_notes()
         if self.left_out:
             complain(f"{self.left_out:,} of {self.count:,} items couldn't be used, and were left out.")
+        return not (self.left_out or self.lack)
 
     def _write_beside(self, path: Path, journal: Journal) -> None:
         beside = path.with_name(journal.partial_name) if journal.partial_name else partial_path(path)
@@ -115,11 +116,8 @@ class Streaming[Task: (Item, Question)]:
         except (KeyboardInterrupt, Exception) as error:
             self._failure = error
             with suppress(TokenhueError):
-                if (
-                    (unfinished := run.stop())
-                    and unfinished.is_partial
-                    and any(trace.tokens for trace in traces_of(unfinished))
-                ):
+                unfinished = run.stop()
+                if unfinished and unfinished.is_partial and any(trace.tokens for trace in traces_of(unfinished)):
                     yield unfinished
 
     def _steps(self, run: Run[Task, Any], journal: Journal | None) -> Iterator[Result | InputError]:
