@@ -6,7 +6,9 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -93,6 +95,23 @@ def test_a_signal_and_its_echo_wait_for_a_whole_result_to_be_saved(command, tiny
     signal_at(monkeypatch, viz.Trace, "to_dict", 2, number, number)
     assert command("view", "saved.json", "--output", "out.json").code == 128 + number
     assert viz.read("out.json") == traces and not list(tmp_path.glob(".*.part"))
+
+
+@pytest.mark.parametrize("number", SIGNALS)
+def test_an_echo_does_not_keep_the_app_from_saving_its_replies(command, monkeypatch, number):
+    saved = []
+
+    def close():
+        signal.raise_signal(number)
+        saved.append("replies")
+
+    demo = SimpleNamespace(launch=lambda **options: (None, "url", None), services=SimpleNamespace(close=close))
+    monkeypatch.setattr(viz, "build_app", lambda *arguments, **options: demo)
+    clock = SimpleNamespace(sleep=lambda seconds: signal.raise_signal(number))
+    monkeypatch.setattr(sys.modules["viz.cli.serve"], "time", clock)
+    monkeypatch.setattr(os, "_exit", sys.exit)
+    monkeypatch.setenv("PYTHONWARNINGS", "")
+    assert (command("serve").code, saved) == (0, ["replies"])
 
 
 def test_nohup_is_obeyed(command, tiny_folder, monkeypatch):

@@ -1,7 +1,6 @@
 """`tokenhue serve`"""
 
 import os
-import signal
 import socket
 import time
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typer import Option
 
 import viz
 from viz.cli.options import DEFAULT_MODEL, Device, Dtype, ExtraBody, Revision, Server, parse_extra_body
+from viz.cli.stopping import stoppable
 
 
 def serve(
@@ -56,17 +56,15 @@ def serve(
         quiet=True,
         prevent_thread_lock=True,
     )
-    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # each system has only some of these
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        print(f"Tokenhue is running at {' and '.join(filter(None, [url, public_url]))}", flush=True)
-        while True:
-            time.sleep(3600)  # on Windows, Ctrl+C can end a sleep but not a wait for an event
-    try:
-        demo.services.close()
-    finally:
-        os._exit(0)  # an orderly exit aborts if another thread is still loading a model
+    with stoppable():
+        with suppress(KeyboardInterrupt):
+            print(f"Tokenhue is running at {' and '.join(filter(None, [url, public_url]))}", flush=True)
+            while True:
+                time.sleep(3600)  # on Windows, Ctrl+C can end a sleep but not a wait for an event
+        try:
+            demo.services.close()
+        finally:
+            os._exit(0)  # an orderly exit aborts if another thread is still loading a model
 
 
 def _check_address(host: str, port: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from typer import Exit
 
-_STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 _ECHO_SECONDS = 1  # a shell or a wrapper often passes on a signal that has already come
 
 
