@@ -58,6 +58,14 @@ def test_an_option_that_starts_another_is_not_counted_twice(copier):
     )
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_question_gets_the_same_figures_whatever_comes_before_it(tiny, chance, order):
+    questions = [viz.Question("Well", [" yes", " no"]), viz.Question(None, ["The pier", "A pier"], is_pair=True)]
+    asked, pair = list(viz.choose_each(tiny, questions[::order]))[::order]
+    assert asked.logprobs == pytest.approx(tiny.choose("Well", [" yes", " no"]).logprobs, abs=1e-4)
+    assert pair.logprobs == pytest.approx({text: math.log(chance([0], text)) for text in pair.options}, abs=1e-3)
+
+
 @pytest.mark.parametrize("options", ["Yes", ["Yes"], ["Yes", "Yes"], ["Yes", " "], ["Yes", 3]])
 def test_bad_options(tiny, options):
     with pytest.raises(viz.InputError, match="option"):

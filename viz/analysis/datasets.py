@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import groupby, islice
 
 from viz.analysis.runs import Batch, Method, Run
 from viz.backends.model import Model
@@ -55,10 +55,7 @@ def scoring(
         work = model.start_scoring(items, context, bos, alternatives=alternatives, exact_join=exact_join)
         replies = work.replies
         return Batch(
-            _keeping_failure(work),
-            lambda place: bool(replies[place].finish),
-            lambda place: replies[place].trace,
-            [work],
+            _in_turn([work]), lambda place: bool(replies[place].finish), lambda place: replies[place].trace, [work]
         )
 
     return Method(start, size_of, model.items_at_once)
@@ -66,16 +63,20 @@ def scoring(
 
 def choosing(model: Model, *, exact_join: bool) -> Method[Question, Choice]:
     def start(questions: list[Question]) -> Batch[Choice]:
-        items = [item for question in questions for item in option_items(question)]
-        bos = not questions[0].prompt  # or a pair's first words wouldn't count
-        work = model.start_scoring(items, None, bos, alternatives=CHOICE_ALTERNATIVES, exact_join=exact_join)
-        ends = accumulate((len(question.options) for question in questions), initial=0)
-        options = [work.replies[start:end] for start, end in pairwise(ends)]
+        scorings = []
+        for has_prompt, alike in groupby(questions, lambda question: bool(question.prompt)):
+            items = [item for question in alike for item in option_items(question)]
+            bos = not has_prompt  # or a pair's first words wouldn't count
+            scorings.append(
+                model.start_scoring(items, None, bos, alternatives=CHOICE_ALTERNATIVES, exact_join=exact_join)
+            )
+        replies = (reply for work in scorings for reply in work.replies)
+        options = [list(islice(replies, len(question.options))) for question in questions]
         return Batch(
-            _keeping_failure(work),
+            _in_turn(scorings),
             lambda place: all(reply.finish for reply in options[place]),
             lambda place: questions[place].answered([reply.trace for reply in options[place]]),
-            [work],
+            scorings,
         )
 
     def size(question: Question) -> int:
@@ -95,9 +96,10 @@ def with_typed_context(item: Item, model: Model, system: str = "", *, raw: bool 
     return replace(item, context=model.as_context(item.context, system, raw=raw))
 
 
-def _keeping_failure(scoring: Scoring) -> Work:
-    try:
-        yield from scoring.work
-    except Exception as error:
-        scoring.fail(error)
-        raise
+def _in_turn(scorings: list[Scoring]) -> Work:
+    for scoring in scorings:
+        try:
+            yield from scoring.work
+        except Exception as error:
+            scoring.fail(error)
+            raise
