@@ -1,8 +1,7 @@
 """A tokenizer's chat template: the text that it makes of messages, and what it has a place for."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from jinja2 import TemplateError
 
@@ -17,7 +16,7 @@ from viz.backends.probes import (
     tool_parts_in,
 )
 from viz.backends.scoring import TRANSCRIPT_END
-from viz.backends.thinking import NO_SWITCH, THINKING_SWITCHES, ThinkingSwitch, Variables
+from viz.backends.thinking import NO_SWITCH, ThinkingSwitch, Variables, find_switch
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS, find_parts, starts_in_reasoning
 from viz.core.prompt import Message
@@ -43,11 +42,9 @@ def prompt_end(vocabulary: Vocabulary, ids: Sequence[int]) -> str:
 
 @lru_cache(maxsize=4)
 def thinking_switch(vocabulary: Vocabulary) -> ThinkingSwitch:
-    for switch in THINKING_SWITCHES if vocabulary.tokenizer.chat_template else ():
-        with suppress(TemplateError, TypeError):
-            if _apply(vocabulary, [QUESTION], True, switch.on) != _apply(vocabulary, [QUESTION], True, switch.off):
-                return switch
-    return NO_SWITCH
+    if not vocabulary.tokenizer.chat_template:
+        return NO_SWITCH
+    return find_switch(partial(_apply, vocabulary, [QUESTION], True), TemplateError, TypeError)
 
 
 def before_answer(vocabulary: Vocabulary) -> list[int]:

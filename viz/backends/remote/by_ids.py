@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from viz.backends.probes import QUESTION
+from viz.backends.probes import ASKED_FOR_AN_ANSWER
 from viz.backends.remote.connection import Body, RefusedError
 from viz.backends.remote.model import RemoteModel, Request, is_alternative_without_id, typed_token
-from viz.backends.thinking import NO_SWITCH, THINKING_SWITCHES
+from viz.backends.remote.tasks import result_of
+from viz.backends.thinking import NO_SWITCH, ThinkingSwitch, Variables, find_switch
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS
 from viz.core.prompt import CheckedPrompt, Message, Prefix, check_text
@@ -37,30 +38,28 @@ class ByIds(RemoteModel):
     async def _encode_chat(self, messages: list[Message]) -> list[int]: ...
 
     @abstractmethod
-    async def _decode(self, ids: list[int]) -> str: ...
-
-    @abstractmethod
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]: ...
 
-    async def can_tokenize(self) -> bool:
+    def can_tokenize(self) -> bool:
         """A gateway may pass on only the routes of OpenAI's API. A failure that may pass doesn't count."""
         try:
-            await self._encode(_ANCHOR, is_whole=False)
+            result_of(self._encode(_ANCHOR, is_whole=False))
         except RefusedError as refusal:
             return refusal.status in (408, 429, 500, 502, 503, 504)
         except InputError:  # something else answered
             return False
         return True
 
-    async def ask_about_thinking(self) -> None:
-        on, off = ([QUESTION.model_copy(update={"enable_thinking": thinking})] for thinking in (True, False))
-        for switch in THINKING_SWITCHES:
-            self.thinking_switch = switch
-            with suppress(RefusedError, InputError):  # the template may refuse a value, and a base model has none
-                if await self._encode_chat(on) != await self._encode_chat(off):
-                    return
-        self.thinking_switch = NO_SWITCH
-        self.supports -= {"thinking"}
+    def has_thinking_switch(self) -> bool:
+        def prompt_with(variables: Variables) -> list[int]:
+            self.thinking_switch = ThinkingSwitch(variables, variables)
+            return result_of(self._encode_chat(ASKED_FOR_AN_ANSWER))
+
+        self.thinking_switch = find_switch(prompt_with, RefusedError, InputError)  # a base model has no template
+        return self.thinking_switch is not NO_SWITCH
+
+    async def _decode(self, ids: list[int]) -> str:
+        return (await self._ask("detokenize", {"tokens": ids}, Text)).text
 
     async def _render(self, messages: list[Message]) -> str:
         return await self._decode(await self._encode_chat(messages))

@@ -38,9 +38,6 @@ class LlamaCpp(ByIds):
             ids += await self._encode_literally(messages[int(number)].content) + await self._encode_continuation(text)
         return ids
 
-    async def _decode(self, ids: list[int]) -> str:
-        return (await self._ask("detokenize", {"tokens": ids}, Text)).text
-
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]:
         """It gives a control token no text, unless that is among the `preserved_tokens`."""
         probabilities = {"n_probs": alternatives, "post_sampling_probs": False}

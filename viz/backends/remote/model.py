@@ -65,8 +65,9 @@ class RemoteModel(Model):
     @abstractmethod
     async def _request(self, prompt: CheckedPrompt, prefix: Prefix, alternatives: int) -> Request: ...
 
-    async def ask_about_thinking(self) -> None:
-        """Where the server can tell that the model has no thinking switch, it leaves `supports`."""
+    def has_thinking_switch(self) -> bool:
+        """Asks the server, if it can tell."""
+        return True
 
     async def _render(self, messages: list[Message]) -> str | None:
         """What the server's chat template makes of them; None if it won't tell."""
@@ -88,11 +89,8 @@ class RemoteModel(Model):
     def _chat_body(self, messages: list[Message]) -> Body:
         return chat_body(messages, self.server, self.thinking_switch)
 
-    def _sampling(self, settings: Settings) -> Body:
-        return sampling_fields(settings, self.server)
-
     def _body(self, request: Request, settings: Settings) -> Body:
-        return {"model": self.name, "stream": True} | request.body | self._sampling(settings)
+        return {"model": self.name, "stream": True} | request.body | sampling_fields(settings, self.server)
 
     async def _stream(self, request: Request, settings: Settings, deliver: Deliver) -> None:
         await self._connection.stream(request.route, self._body(request, settings), deliver)

@@ -6,9 +6,10 @@ from pydantic import AliasPath, BaseModel, Field
 
 from viz.backends.remote.connection import Body, RefusedError
 from viz.backends.remote.model import RemoteModel, Request, typed_token
+from viz.backends.remote.tasks import result_of
 from viz.core.errors import InputError
 from viz.core.prompt import CheckedPrompt, Message, Prefix
-from viz.core.settings import OLLAMA, Settings
+from viz.core.settings import OLLAMA
 from viz.core.tokens import Token
 
 _NO_CUTS = {"truncate": False, "shift": False}  # left to itself, Ollama silently drops what doesn't fit in the context
@@ -27,11 +28,10 @@ class Ollama(RemoteModel):
     server = OLLAMA
     abilities = ("branch",)
 
-    async def ask_about_thinking(self) -> None:
+    def has_thinking_switch(self) -> bool:
         with suppress(RefusedError, InputError):  # the first reply will say what is wrong
-            if "thinking" in (await self._ask("api/show", {}, _Shown)).capabilities:
-                return
-        self.supports -= {"thinking"}
+            return "thinking" in result_of(self._ask("api/show", {}, _Shown)).capabilities
+        return False
 
     async def _render(self, messages: list[Message]) -> str:
         render_only = {"_debug_render_only": True, "stream": False, "options": {"num_predict": 1}}
@@ -51,6 +51,3 @@ class Ollama(RemoteModel):
         if thinks:
             body["think"] = False  # with a raw prompt, this only keeps it from parsing the reply
         return Request("api/generate", body, tokens, notes=(_BY_TEXT,) if start else (), prompt_end=text)
-
-    def _sampling(self, settings: Settings) -> Body:
-        return {"options": super()._sampling(settings)}

@@ -34,7 +34,7 @@ def sampling_fields(settings: Settings, server: str) -> dict[str, Any]:
     if server == LLAMA_CPP:  # its own order puts temperature last
         stages = dict.fromkeys(setting.llama_cpp_sampler for setting in SETTINGS.values() if setting.llama_cpp_sampler)
         fields |= {"samplers": list(stages), "mirostat": 0, "dynatemp_range": 0}
-    return fields
+    return {"options": fields} if server == OLLAMA else fields
 
 
 def optional_fields(settings: Settings, server: str) -> set[str]:

@@ -8,6 +8,8 @@ from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from viz.backends.model import run_to_end
+
 Deliver = Callable[[Any], None]
 _TURN_SECONDS = 0.05  # how long a turn of work waits for the server, and so how long Stop takes
 
@@ -28,6 +30,11 @@ def waiting_for[Result](requests: Coroutine[Any, Any, Result]) -> Generator[None
         return task.result()
     finally:
         task.cancel()
+
+
+def result_of[Result](requests: Coroutine[Any, Any, Result]) -> Result:
+    """Waits for them. It can't be called on the loop's own thread."""
+    return run_to_end(waiting_for(requests))
 
 
 class Exchange:

@@ -10,13 +10,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
-from viz.backends.model import run_to_end
 from viz.backends.probes import ANSWERED, ASKED_FOR_AN_ANSWER, answer_opening
-from viz.backends.remote.by_ids import ByIds, Text, Tokens
+from viz.backends.remote.by_ids import ByIds, Tokens
 from viz.backends.remote.connection import Body, Connection, RefusedError
 from viz.backends.remote.prompt_logprobs import Tokenised, end_of, scored_tokens
 from viz.backends.remote.replay import RemoteReplay
-from viz.backends.remote.tasks import Deliver, Exchange, waiting_for
+from viz.backends.remote.tasks import Deliver, Exchange, result_of, waiting_for
 from viz.backends.replay import Removal, ScoringReplay, Task
 from viz.backends.replies import PlacedReply, ReplyFinder
 from viz.backends.scoring import Scorable, Scoring, counted_tokens
@@ -45,6 +44,7 @@ class Vllm(ByIds):
         super().__init__(name, connection)
         self.concurrency = _concurrency()
         self.items_at_once = _ROUNDS_IN_HAND * self.concurrency
+        self._threads = ThreadPoolExecutor(self.concurrency)
 
     async def _encode(self, text: str, *, is_whole: bool) -> list[int]:
         return (await self._ask("tokenize", {"prompt": text, "add_special_tokens": is_whole}, Tokens)).tokens
@@ -52,9 +52,6 @@ class Vllm(ByIds):
     async def _encode_chat(self, messages: list[Message], *, add_generation_prompt: bool = True) -> list[int]:
         body = self._chat_body(messages) | {"add_generation_prompt": add_generation_prompt}
         return (await self._ask("tokenize", body, Tokens)).tokens
-
-    async def _decode(self, ids: list[int]) -> str:
-        return (await self._ask("detokenize", {"tokens": ids}, Text)).text
 
     def _completion(self, ids: list[int], alternatives: int) -> tuple[str, Body]:
         body = {"prompt": ids, "logprobs": alternatives, "return_token_ids": True, "skip_special_tokens": False}
@@ -127,16 +124,15 @@ class Vllm(ByIds):
             ids = await self._encode_chat(content, add_generation_prompt=False)
         except RefusedError as refusal:  # by the template, which makes it this conversation's fault
             raise InputError(str(refusal)) if refusal.status == 400 else refusal from None
-        spans = await asyncio.get_running_loop().run_in_executor(self._threads, self._reply_finder.spans, content, ids)
+        spans = await asyncio.wrap_future(self._threads.submit(self._reply_finder.spans, content, ids))
         return Tokenised([], ids, await self._decode(ids), counted_tokens(text, spans))
 
     def placing_last_reply(self, messages: list[Message]) -> Task[PlacedReply]:
-        def spell(ids: list[int]) -> str:
-            return run_to_end(waiting_for(self._prompt_end(ids)))
+        def find() -> PlacedReply:
+            return self._reply_finder.last_reply(messages, lambda ids: result_of(self._prompt_end(ids)))
 
         async def place() -> PlacedReply:
-            loop = asyncio.get_running_loop()
-            placed = await loop.run_in_executor(self._threads, self._reply_finder.last_reply, messages, spell)
+            placed = await asyncio.wrap_future(self._threads.submit(find))
             return placed._replace(notes=await self._notes_on_tools(messages))
 
         return waiting_for(place())
@@ -145,13 +141,9 @@ class Vllm(ByIds):
     def _reply_finder(self) -> ReplyFinder:
         """It waits for its requests, so it runs on one of `_threads`."""
         return ReplyFinder(
-            lambda messages, asks: run_to_end(waiting_for(self._encode_chat(messages, add_generation_prompt=asks))),
-            lambda token_id: bool(_CONTROL_TOKEN.fullmatch(run_to_end(waiting_for(self._decode([token_id]))))),
+            lambda messages, asks: result_of(self._encode_chat(messages, add_generation_prompt=asks)),
+            lambda token_id: bool(_CONTROL_TOKEN.fullmatch(result_of(self._decode([token_id])))),
         )
-
-    @cached_property
-    def _threads(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.concurrency)
 
     def replay(self, trace: Trace, start: int, end: int) -> RemoteReplay:
         return VllmReplay(self, trace, start, end)
