@@ -100,7 +100,7 @@ def test_an_audit_resumes_and_changed_weights_start_afresh(tmp_path, sentencepie
     )
     save = partial(save_tiny, tmp_path / "model", tokenizer=sentencepiece_tokenizer, vocab_size=32000)
     folder = save()
-    interrupted = Audit.of(viz.load(folder), 10, None, None)
+    interrupted = Audit(viz.load(folder), 10)
     next(None for _ in interrupted.verify() if interrupted.share_done)
     assert interrupted.share_done < 1
     report = viz.audit_vocabulary(folder, top=10)

@@ -9,7 +9,7 @@ from viz.cli import options
 from viz.cli.messages import progress, tell
 lazy from viz.analysis.audit.indicators import parse_ids
 lazy from viz.analysis.audit.report import NEEDS_WEIGHTS
-lazy from viz.analysis.audit.running import start_audit
+lazy from viz.analysis.audit.running import Audit
 lazy from viz.cli.destination import Destination
 lazy from viz.exports import FORMATS
 lazy from viz.render.audit import export
@@ -37,9 +37,9 @@ def audit(
     if server:
         raise viz.ModelError(NEEDS_WEIGHTS)
     destination = Destination.checked(form, output, formats=FORMATS | {".md": "markdown"})
-    ids = parse_ids(reference_ids) if reference_ids else None
+    name, ids = model or options.DEFAULT_MODEL, parse_ids(reference_ids) if reference_ids else None
     with progress() as report_progress:
-        work = start_audit(model or options.DEFAULT_MODEL, top, ids, report_progress, revision, device, dtype)
+        work = Audit(name, top, ids, report_progress, revision=revision, device=device, dtype=dtype)
         try:
             for _ in work.verify():
                 report_progress("verifying", work.share_done)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from viz.core.errors import InputError, StoreError
 from viz.disk import data_folder, write_text
@@ -18,7 +18,7 @@ class SavedVerdicts(BaseModel):
     version: int = RESULTS_VERSION
     revision: str
     probed_reference: list[int] = []
-    verdicts: dict[int, tuple[float, bool]] = Field(default_factory=dict)  # max_prob, and whether it is a lower bound
+    verdicts: dict[int, tuple[float, bool]] = {}  # max_prob, and whether it is a lower bound
     flagged: set[int] = set()
 
     @staticmethod

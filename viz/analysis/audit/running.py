@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from viz.analysis.audit.verification import PROMPTS, Verifier
 from viz.backends import load
 from viz.backends.local.loading import explaining_failure, find_checkpoint
 from viz.backends.local.model import LocalModel
-from viz.backends.local.source import Source
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError, ModelError
 from viz.core.model_names import public_name
@@ -39,50 +39,36 @@ def audit_vocabulary(
 
     A model that is given by name is loaded only if it has to be run.
     """
-    audit = start_audit(model, top, reference_ids, progress, revision, device, dtype)
+    audit = Audit(model, top, reference_ids, progress, revision=revision, device=device, dtype=dtype)
     for _ in audit.verify():
         if progress:
             progress("verifying", audit.share_done)
     return audit.report
 
 
-def start_audit(
-    model: Model | str | PathLike[str],
-    top: int | None,
-    reference_ids: Sequence[int] | None,
-    progress: Progress | None,
-    revision: str | None,
-    device: str,
-    dtype: str,
-) -> Audit:
-    if isinstance(model, Model):
-        return Audit.of(model, top, reference_ids, progress)
-    with explaining_failure(fspath(model)):
-        checkpoint = find_checkpoint(fspath(model), revision, progress)
-    get_model = partial(load, model, revision=checkpoint.commit, device=device, dtype=dtype, progress=progress)
-    return Audit(checkpoint, get_model, top, reference_ids, progress)
-
-
 class Audit:
     """`report` has every class and indicator from the start; `verify` adds the verdicts."""
 
-    @staticmethod
-    def of(model: Model, top: int | None, reference_ids: Sequence[int] | None, progress: Progress | None) -> Audit:
-        if not isinstance(model, LocalModel):
-            raise ModelError(NEEDS_WEIGHTS)
-        return Audit(model.source, lambda: model, top, reference_ids, progress)
-
     def __init__(
         self,
-        source: Source,
-        get_model: Callable[[], Model],
-        top: int | None,
-        reference_ids: Sequence[int] | None,
-        progress: Progress | None,
+        model: Model | str | PathLike[str],
+        top: int | None = None,
+        reference_ids: Sequence[int] | None = None,
+        progress: Progress | None = None,
+        **loading: Any,
     ) -> None:
+        """`loading` has the options of `load`, for a model that is given by name."""
         if top is not None and top < 0:
             raise InputError("top can't be negative.")
-        self._get_model = cache(get_model)
+        self._get_model: Callable[[], Model]
+        if isinstance(model, LocalModel):
+            source, self._get_model = model.source, lambda: model
+        elif isinstance(model, Model):
+            raise ModelError(NEEDS_WEIGHTS)
+        else:
+            with explaining_failure(fspath(model)):
+                source = checkpoint = find_checkpoint(fspath(model), loading.pop("revision", None), progress)
+            self._get_model = cache(partial(load, model, revision=checkpoint.commit, progress=progress, **loading))
         with explaining_failure(source.name):
             embeddings = read_embeddings(source, progress)
             vocabulary = source.vocabulary()

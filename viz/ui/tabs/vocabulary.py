@@ -114,7 +114,7 @@ class VocabularyTab:
 
     def _start(self, job: Job, top: int | None, reference_ids: list[int] | None) -> Audit:
         model = self._local_model(job)
-        audit = Audit.of(model, top, reference_ids, lambda stage, share: job.progress(share, stage.capitalize()))
+        audit = Audit(model, top, reference_ids, lambda stage, share: job.progress(share, stage.capitalize()))
         job.services.reports.put(job.visitor, job.text(self._settings.model), audit.report)
         return audit
 
