@@ -48,18 +48,14 @@ def check_models(*models: object) -> None:
         raise InputError("compare takes models, not names. Get each with viz.load(name).")
 
 
-def typed_contexts(models: Sequence[Model], typed: Sequence[tuple[str, str]], *, raw: bool) -> list[Prompt | None]:
-    """From each side's prompt and system prompt. Both are in a chat if one is, so that only those differ."""
-    in_chat = any(map(any, typed))
-    return [model.as_context(*side, raw=raw, in_chat=in_chat) for model, side in zip(models, typed, strict=True)]
-
-
 def contexts_for(
     item: Item, models: Sequence[Model], typed: Sequence[tuple[str, str]], *, raw: bool
 ) -> list[Prompt | None]:
-    """As `typed_contexts`, but a table's context takes the place of both prompts."""
-    own = item.context if isinstance(item.context, str) else ""
-    return typed_contexts(models, [(own or prompt, system) for prompt, system in typed], raw=raw)
+    """From each side's prompt and system prompt. Both are in a chat if one is, so that only those differ."""
+    if item.context and isinstance(item.context, str):  # a table's, which takes the place of both prompts
+        typed = [(item.context, system) for _, system in typed]
+    in_chat = any(prompt or system for prompt, system in typed)
+    return [model.as_context(*side, raw=raw, in_chat=in_chat) for model, side in zip(models, typed, strict=True)]
 
 
 def sides_of(item: Item, contexts: Sequence[Prompt | None]) -> Sides:
@@ -85,10 +81,8 @@ class Comparing:
         if a is b and all(one.context == other.context for one, other in texts):
             raise InputError("Both sides are the same. Give a second model, or a different context.")
         self.sides = [
-            model.start_scoring(
-                [text[side] for text in texts], None, bos, alternatives=alternatives, exact_join=exact_join
-            )
-            for side, model in enumerate(models)
+            model.start_scoring(items, None, bos, alternatives=alternatives, exact_join=exact_join)
+            for model, items in zip(models, zip(*texts, strict=True), strict=True)
         ]
         self._replies = list(zip(self.sides[0].replies, self.sides[1].replies, strict=True))
         self._kl: list[list[float | None]] = []
@@ -100,10 +94,6 @@ class Comparing:
             for reply in (*self.sides[0].replies, *self.sides[1].replies):
                 reply.steps = deque()
         self.work = self._run()
-
-    @property
-    def share_done(self) -> float:
-        return sum(side.share_done for side in self.sides) / 2
 
     def is_done(self, place: int) -> bool:
         return all(reply.finish for reply in self._replies[place])
@@ -152,7 +142,7 @@ def top_list_divergences(a: Trace, b: Trace) -> tuple[float | None, ...]:
     """A lower bound on each token's KL, where both sides have the same ids; otherwise nothing."""
     if a.ids != b.ids or None in a.ids:
         return ()
-    return tuple(map(_top_list_divergence, a.tokens, b.tokens, strict=False))
+    return tuple(map(_top_list_divergence, a.tokens, b.tokens, strict=True))
 
 
 def _top_list_divergence(a: Token, b: Token) -> float | None:

@@ -89,11 +89,11 @@ def size_of(item: Item) -> int:
     return len(words_in(item.text)) + len(words_in(item.context))
 
 
-def with_typed_context(item: Item, model: Model, system: str = "", *, raw: bool = False) -> Item:
+def with_typed_context(item: Item, model: Model, *, raw: bool) -> Item:
     """A table's context is read as one that is typed: as a user's message, if the model has a template."""
     if not isinstance(item.context, str):
         return item
-    return replace(item, context=model.as_context(item.context, system, raw=raw))
+    return replace(item, context=model.as_context(item.context, raw=raw))
 
 
 def _in_turn(scorings: list[Scoring]) -> Work:

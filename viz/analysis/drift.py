@@ -1,7 +1,7 @@
 """Many texts under two models, to see how far one has moved from the other."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
@@ -45,7 +45,7 @@ def compare_each(
         (a, b),
         lambda item: [item.context or context] * 2,
         bos=bos,
-        alternatives=alternatives,
+        alternatives=alternatives or usual_alternatives((a, b)),
         exact_join=exact_join,
         max_tokens=max_tokens,
     )
@@ -61,22 +61,28 @@ def comparing(
     contexts_of: Callable[[Item], Sequence[Prompt | None]],
     *,
     bos: bool,
-    alternatives: int | None,
+    alternatives: int,
     exact_join: bool,
     max_tokens: int = WRITTEN_TOKENS,
 ) -> Method[Item, Comparison]:
     a, b = models
-    listed = alternatives or usual_alternatives(models)
 
     def start(items: list[Item]) -> Batch[Comparison]:
-        work = Comparing([sides_of(item, contexts_of(item)) for item in items], models, bos, listed, exact_join)
+        work = Comparing([sides_of(item, contexts_of(item)) for item in items], models, bos, alternatives, exact_join)
         return Batch(work.work, work.is_done, work.result, work.sides)
 
     def start_writing(items: list[Item]) -> Batch[Comparison]:
-        done: list[Comparison] = []
-        sides = [sides_of(item, contexts_of(item)) for item in items]
-        work = _writing(sides, models, listed, max_tokens, done)
-        return Batch(work, lambda place: place < len(done), lambda place: _so_far(done, place))
+        nothing = Trace(model="", finish="cancelled", tokens=())
+        results = [Comparison(nothing, nothing)] * len(items)
+
+        def work() -> Work:
+            for place, item in enumerate(items):
+                results[place] = yield from _written(
+                    sides_of(item, contexts_of(item)), models, alternatives, max_tokens
+                )
+                yield
+
+        return Batch(work(), lambda place: results[place].a is not nothing, results.__getitem__)
 
     if "score" in a.supports and "score" in b.supports:
         characters = _IN_STEP_CHARACTERS if a.shares_vocabulary(b) else BATCH_CHARACTERS
@@ -90,35 +96,30 @@ def comparing(
     return Method(start_writing, size_of)
 
 
-def _so_far(done: list[Comparison], place: int) -> Comparison:
-    nothing = Trace(model="", finish="cancelled", tokens=())
-    return done[place] if place < len(done) else Comparison(nothing, nothing)
-
-
-def _writing(
-    items: list[Sides], models: Sequence[Model], alternatives: int, max_tokens: int, done: list[Comparison]
-) -> Work:
+def _written(
+    sides: Sides, models: Sequence[Model], alternatives: int, max_tokens: int
+) -> Generator[None, None, Comparison]:
+    """What the server writes after a text, beside the local model's scores for that."""
+    item, other = sides
+    if item.context != other.context:
+        raise InputError("Two contexts can't be compared on a server that can't score.")
     is_b_writing = "score" in models[0].supports
     scorer, writer = models if is_b_writing else models[::-1]
-    for item, other in items:
-        if item.context != other.context:
-            raise InputError("Two contexts can't be compared on a server that can't score.")
-        with naming_failure(item.labels):
-            prompt = _prompt(item)
-            seed = zlib.crc32(repr(prompt).encode()) // 2
-            generation = writer.start(prompt, max_tokens=max_tokens, alternatives=alternatives, seed=seed)
-            yield from generation.work
-            written = _with_ids_and_text(generation.traces[0], item)
-            scoring = scorer.start_scoring(
-                [Item(written.known_ids, item.labels, context=written.context_ids)], alternatives=alternatives
-            )
-            yield from scoring.work
-        scored = scoring.traces[0]
-        if [token.bytes for token in scored.tokens] != [token.bytes for token in written.tokens]:
-            raise ModelError(f"The server's token ids aren't those of {scorer.name}. Name the model that it runs.")
-        a, b = (scored, written) if is_b_writing else (written, scored)
-        done.append(Comparison(a, b, top_list_divergences(a, b)))
-        yield
+    with naming_failure(item.labels):
+        prompt = _prompt(item)
+        seed = zlib.crc32(repr(prompt).encode()) // 2
+        generation = writer.start(prompt, max_tokens=max_tokens, alternatives=alternatives, seed=seed)
+        yield from generation.work
+        written = _with_ids_and_text(generation.traces[0], item)
+        scoring = scorer.start_scoring(
+            [Item(written.known_ids, item.labels)], written.context_ids, alternatives=alternatives
+        )
+        yield from scoring.work
+    scored = scoring.traces[0]
+    if [token.bytes for token in scored.tokens] != [token.bytes for token in written.tokens]:
+        raise ModelError(f"The server's token ids aren't those of {scorer.name}. Name the model that it runs.")
+    a, b = (scored, written) if is_b_writing else (written, scored)
+    return Comparison(a, b, top_list_divergences(a, b))
 
 
 def _prompt(item: Item) -> Prompt:
