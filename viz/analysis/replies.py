@@ -41,13 +41,9 @@ def scoring_last_reply(model: Model, messages: Prompt) -> Generator[None, None, 
     checked = check_messages(messages)
     *earlier, reply = checked
     if not (reply.tool_calls or reply.reasoning or model.has_reasoning):
-        scoring = model.start_scoring([reply.content], earlier)
-        yield from scoring.work
-        return scoring.traces[0]
+        return (yield from _scored(model, reply.content, earlier))
     placed = yield from model.placing_last_reply(checked)
-    scoring = model.start_scoring([placed.ids], placed.context_ids)
-    yield from scoring.work
-    (trace,) = scoring.traces
+    trace = yield from _scored(model, placed.ids, placed.context_ids)
     *words, last = trace.tokens
     if placed.has_end_of_turn:
         trace = replace(trace, tokens=(*words, replace(last, text="")), finish="eos")
@@ -62,12 +58,16 @@ def scoring_last_reply(model: Model, messages: Prompt) -> Generator[None, None, 
 
 
 def scoring_prompted(model: Model, reply: Prompted) -> Generator[None, None, Trace]:
-    scoring = model.start_scoring([reply.ids], reply.context_ids)
-    yield from scoring.work
-    (trace,) = scoring.traces
+    trace = yield from _scored(model, reply.ids, reply.context_ids)
     notes = _dropped_notes(reply.dropped_messages)
     scored = trace.scoring | {"context": "template"}
     return replace(trace, notes=notes, dropped_messages=reply.dropped_messages, scoring=scored)
+
+
+def _scored(model: Model, text: Prompt, context: Prompt) -> Generator[None, None, Trace]:
+    scoring = model.start_scoring([text], context)
+    yield from scoring.work
+    return scoring.traces[0]
 
 
 def _dropped_notes(dropped: int) -> tuple[str, ...]:

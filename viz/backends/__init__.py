@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from viz.backends.model import Model, Progress
 from viz.core.errors import InputError
+lazy from viz.backends.local.live import adopt
+lazy from viz.backends.remote.discovery import connect
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -31,8 +33,6 @@ def load(
     if not isinstance(name, str | PathLike | None):
         if (server, extra_body, device, dtype, revision) != (None, None, "auto", "auto", None):
             raise InputError("A model in memory runs where and as it is. Give only it and its tokenizer.")
-        from viz.backends.local.live import adopt
-
         return adopt(name, tokenizer)
     if tokenizer is not None:
         raise InputError("A tokenizer goes with a model that is in memory. One loaded by name brings its own.")
@@ -41,8 +41,6 @@ def load(
     if server is not None:
         if (device, dtype, revision) != ("auto", "auto", None):
             raise InputError("A server chooses its own device, dtype and revision. Leave those options out.")
-        from viz.backends.remote.discovery import connect
-
         return connect(fspath(name) if name else None, server, extra_body)
     if extra_body is not None:
         raise InputError("An extra body is added to the requests to a server. Name the server too.")

@@ -226,9 +226,16 @@ class Model(ABC):
         if not any(item.labels or item.text != "" for item in items):
             raise InputError("There is no text to score.")
         settings = Settings.checked({"alternatives": alternatives})
-        template = {"has_template": self.has_chat_template, "has_reasoning": self.has_reasoning}
-        switches = template | {"bos": bool(bos), "exact_join": bool(exact_join)}
-        return self._start_scoring(scorables(items, context, self._metadata(), **switches), bos, settings)
+        checked = scorables(
+            items,
+            context,
+            self._metadata(),
+            has_template=self.has_chat_template,
+            has_reasoning=self.has_reasoning,
+            bos=bool(bos),
+            exact_join=bool(exact_join),
+        )
+        return self._start_scoring(checked, bos, settings)
 
     @abstractmethod
     def _start(self, prompt: CheckedPrompt, prefix: Prefix, settings: list[Settings]) -> Generation: ...

@@ -7,11 +7,12 @@ places lie a reply and the template's own words, which a short probe shows.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from viz.core.errors import InputError
 from viz.core.parts import PROMPT_END_TOKENS, starts_in_reasoning
-from viz.core.prompt import Message
+from viz.core.prompt import Message, Role
 from viz.core.tokens import shared_length
 
 Encode = Callable[[list[Message], bool], list[int]]  # the flag adds the prompt for a next reply
@@ -63,12 +64,10 @@ class ReplyFinder:
         mark_of = dict(zip(questions, marks, strict=True))
         starts = self._starts(outline, skeleton, mark_of)
         bounds = mark_of | starts
-        limits = dict(
-            zip(sorted(bounds), [*(bounds[place] for place in sorted(bounds)[1:]), len(skeleton)], strict=True)
-        )
+        limits = {place: bounds[following] for place, following in pairwise(sorted(bounds))}
         haystack, spans, found = _as_text(ids), {}, 0
         for place, start in starts.items():
-            reply = skeleton[start : limits[place]]
+            reply = skeleton[start : limits.get(place)]
             reply = reply[: self._length(reply, outline, place)]
             opening = skeleton[_after_mark(mark_of.get(place - 1), start) : start]
             found = haystack.find(_as_text(opening + reply), found)
@@ -95,9 +94,8 @@ class ReplyFinder:
             if message.role != "assistant":
                 continue
             if (mark := mark_of.get(place - 1)) is None:  # a greeting, or a second reply in a row
-                prompt = (
-                    self._encode(outline[:place], True) if place else self._encode([_said("assistant", "1")], False)
-                )
+                greeting = [Message(role="assistant", content="1")]
+                prompt = self._encode(outline[:place], True) if place else self._encode(greeting, False)
                 starts[place] = shared_length(prompt, skeleton)
                 continue
             role = outline[place - 1].role
@@ -130,8 +128,8 @@ class ReplyFinder:
     def _before_question(self) -> _Frame:
         return self._frame(["user", "assistant", "user"])
 
-    def _frame(self, roles: list[str]) -> _Frame:
-        one, two = (self._encode([_said(role, digit) for role in roles], False) for digit in "12")
+    def _frame(self, roles: list[Role]) -> _Frame:
+        one, two = (self._encode([Message(role=role, content=digit) for role in roles], False) for digit in "12")
         marks = [*_differences(one, two), len(one)]
         if len(marks) <= len(roles):
             raise InputError(_NOT_FOUND)
@@ -139,10 +137,6 @@ class ReplyFinder:
         first = next((place for place, token_id in enumerate(after) if self._is_control(token_id)), None)
         opening = one[marks[0] : marks[1]]
         return _Frame(opening, None, after) if first is None else _Frame(opening, after[first], after[first + 1 :])
-
-
-def _said(role: str, content: str) -> Message:
-    return Message.model_validate({"role": role, "content": content})
 
 
 def _asking_only(digit: str, messages: list[Message]) -> list[Message]:

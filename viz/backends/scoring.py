@@ -1,7 +1,7 @@
 """What is asked of a back end to score, checked and joined to its context, and the work that it hands back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from viz.core.choice import Question
 from viz.core.errors import InputError, naming_failure
@@ -34,7 +34,7 @@ class Scorable:
     content: CheckedPrompt  # a text, its ids, or a conversation
     context: CheckedPrompt | None
     metadata: Trace
-    counted: frozenset[int] = field(default_factory=frozenset)  # a conversation's replies that are in the loss
+    counted: frozenset[int] = frozenset()  # a conversation's replies that are in the loss
     is_answer: bool = False  # of a model that reasons: it stands where the answer does, after no reasoning
 
 
