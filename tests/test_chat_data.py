@@ -80,6 +80,21 @@ def test_which_tokens_count(tiny, messages, scored):
     assert scored_text(tiny.score_chat(messages)) == scored
 
 
+def test_an_agents_chat_is_not_rendered_again_for_each_call(marked, monkeypatch):
+    model, counts = marked["chatml"], []
+    apply = model.vocabulary.tokenizer.apply_chat_template
+
+    def counting(messages, **options):
+        counts[-1] += len(messages)
+        return apply(messages, **options)
+
+    monkeypatch.setattr(model.vocabulary.tokenizer, "apply_chat_template", counting)
+    for rounds in (4, 40):
+        counts.append(0)
+        model.start_scoring([AGENT * rounds])
+    assert 0 < counts[1] <= 10 * counts[0]
+
+
 def test_models_with_no_template_or_with_added_spaces(tmp_path, sentencepiece_tokenizer, monkeypatch):
     base = viz.load(save_tiny(tmp_path / "base", tokenizer=tiny_tokenizer(None)))
     assert scored_text(base.score_chat(CHAT)) == " 2 The ferry. 🦩"

@@ -16,6 +16,7 @@ from viz.core.prompt import Message, Role
 from viz.core.tokens import shared_length
 
 Encode = Callable[[list[Message], bool], list[int]]  # the flag adds the prompt for a next reply
+_CallEnds = dict[tuple[bool, bool], int]  # the last id of a reply before a tool's, by whether it has calls, and words
 _ASKING = ("user", "tool")
 _NOT_FOUND = "The replies can't be told apart from the rest in what the model's chat template makes of these messages."
 
@@ -66,9 +67,10 @@ class ReplyFinder:
         bounds = mark_of | starts
         limits = {place: bounds[following] for place, following in pairwise(sorted(bounds))}
         haystack, spans, found = _as_text(ids), {}, 0
+        call_ends: _CallEnds = {}
         for place, start in starts.items():
             reply = skeleton[start : limits.get(place)]
-            reply = reply[: self._length(reply, outline, place)]
+            reply = reply[: self._length(reply, outline, place, call_ends)]
             opening = skeleton[_after_mark(mark_of.get(place - 1), start) : start]
             found = haystack.find(_as_text(opening + reply), found)
             if found < 0:
@@ -108,14 +110,17 @@ class ReplyFinder:
             starts[place] = mark + length
         return starts
 
-    def _length(self, stretch: list[int], outline: list[Message], place: int) -> int:
+    def _length(self, stretch: list[int], outline: list[Message], place: int, call_ends: _CallEnds) -> int:
         """Of the reply with which `stretch` starts."""
         following = outline[place + 1].role if place + 1 < len(outline) else None
         frame = self._before_question if following else self._at_end
         end_of_turn = frame.end_of_turn
         if following == "tool" and end_of_turn is not None:  # a call may end with a token of its own
-            called = self._encode(outline[: place + 1], False)
-            end_of_turn = called[-1 - shared_length(called[::-1], self._at_end.rest[::-1])]
+            form = (bool(outline[place].tool_calls), bool(outline[place].content))
+            if form not in call_ends:
+                called = self._encode(outline[: place + 1], False)
+                call_ends[form] = called[-1 - shared_length(called[::-1], self._at_end.rest[::-1])]
+            end_of_turn = call_ends[form]
         if following and end_of_turn in stretch:
             return _last_place(stretch, end_of_turn) + 1
         return len(stretch) - shared_length(stretch[::-1], frame.rest[::-1])
