@@ -45,7 +45,7 @@ class Streaming[Task: (Item, Question)]:
         self._failure: BaseException | None = None
         for task in self.tasks():
             self.count += 1
-            self._digest.update(ascii((task, vars(task))).encode())
+            self._digest.update(ascii(task).encode())
             if not isinstance(task, InputError):
                 self._outline.add_labels(task.labels, task.rows if isinstance(task, Item) else ())
 
