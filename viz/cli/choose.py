@@ -18,7 +18,9 @@ lazy from viz.readers.questions import pairs_in, questions_in
 
 def choose(
     prompt: Annotated[str, Argument(help="With --table, {name} stands for each row's cell in that column.")],
-    option: Annotated[list[str], Option(help="Give it once for each option. It may hold a {name} too.")],
+    option: Annotated[
+        list[str], Option(metavar="TEXT", help="Give it once for each option. It may hold a {name} too.")
+    ],
     table: Annotated[str | None, Option(metavar="FILE", help="Ask once for each row of this table.")] = None,
     answer_column: Annotated[str | None, Option(help="The column with the right option, for accuracy.")] = None,
     group_by: options.GroupBy = None,

@@ -21,16 +21,18 @@ PAST_A_BOUND = 3
 Twice = list[str] | None  # one value for both sides, or one for each
 
 
-def _twice(words: str, **more: Any) -> Any:
-    return Option(help=f"{words} Give it twice for A and B.", **more)
+def _twice(metavar: str, words: str, **more: Any) -> Any:
+    return Option(metavar=metavar, help=f"{words} Give it twice for A and B.", **more)
 
 
 def compare(
     *,
     reading: options.Reading,
-    model: Annotated[Twice, _twice("A hub id, a folder or a GGUF file.", show_default=options.DEFAULT_MODEL)] = None,
-    context: Annotated[Twice, _twice("A prompt that the text answers; '' is none.")] = None,
-    system: Annotated[Twice, _twice("A system prompt before it; '' is none.")] = None,
+    model: Annotated[
+        Twice, _twice("NAME", "A hub id, a folder or a GGUF file.", show_default=options.DEFAULT_MODEL)
+    ] = None,
+    context: Annotated[Twice, _twice("TEXT", "A prompt that the text answers; '' is none.")] = None,
+    system: Annotated[Twice, _twice("TEXT", "A system prompt before it; '' is none.")] = None,
     max_kl: Annotated[float | None, Option(min=0, help="Exit with 3 if the mean KL is above this.")] = None,
     min_top1: Annotated[
         float | None, Option(min=0, max=1, help="Exit with 3 if top-1 agreement is below this.")
@@ -42,11 +44,11 @@ def compare(
     alternatives: Annotated[
         int | None, Option(min=1, max=20, help="Likeliest tokens recorded.", show_default="5; with a server, 20")
     ] = None,
-    server: Annotated[Twice, _twice("A server that runs the model; '' is none.", metavar="URL")] = None,
+    server: Annotated[Twice, _twice("URL", "A server that runs the model; '' is none.")] = None,
     extra_body: options.ExtraBody = None,
     device: options.Device = "auto",
-    dtype: Annotated[Twice, _twice("The arithmetic: auto, float32, bfloat16 or float16.")] = None,
-    revision: Annotated[Twice, _twice("A branch, tag or commit on the hub.")] = None,
+    dtype: Annotated[Twice, _twice("TYPE", "The arithmetic: auto, float32, bfloat16 or float16.")] = None,
+    revision: Annotated[Twice, _twice("NAME", "A branch, tag or commit on the hub.")] = None,
     writing: options.Writing,
 ) -> None:
     """Score texts under two models, or after two contexts, and say how far the two are apart."""

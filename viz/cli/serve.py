@@ -16,7 +16,9 @@ from viz.cli.stopping import stoppable
 def serve(
     model: Annotated[
         list[str] | None,
-        Option(help="A hub id, a folder or a GGUF file. Repeat it to offer several.", show_default=DEFAULT_MODEL),
+        Option(
+            metavar="NAME", help="A hub id, a folder or a GGUF file. Repeat it for several.", show_default=DEFAULT_MODEL
+        ),
     ] = None,
     server: Server = None,
     host: Annotated[
