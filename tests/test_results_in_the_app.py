@@ -1,6 +1,7 @@
 """Text and Compare results are saved, and their work doesn't depend on the page."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -83,6 +84,16 @@ def test_each_side_of_a_comparison_has_its_own_dtype_folder_or_server(tmp_path, 
             found, expected = compared(**fields), viz.compare(PROSE, tiny, b, alternatives=20)
             assert (found.b.arithmetic, found.b.server) == (b.arithmetic, b.server)
             assert found.kl == pytest.approx(expected.kl, abs=1e-4)
+
+
+def test_the_inspector_shows_each_side_in_its_own_arithmetic(tmp_path, tiny_folder):
+    with serving(tmp_path, tiny_loader(tiny_folder)) as app, Client(app.url) as client:
+        key = client.run("compare.compare", compare_text="The pier", dtype_B="bfloat16").state["compare_result"]
+        for side, dtype in enumerate(["float32", "bfloat16"]):
+            model = viz.load(tiny_folder, dtype=dtype)
+            best = model.inspect(model.score("The pier"), 1).top(1)[0]
+            shown = client.run("inspector.inspect", state={"pinned_key": f"{key}/0/{side}", "pinned_index": 1}).html
+            assert float(re.search(r"<td>(-?\d+\.\d{6})</td>", shown)[1]) == pytest.approx(best.logit, abs=1e-5)
 
 
 def test_a_visitor_compares_only_the_listed_models(tmp_path, tiny_folder, tiny):

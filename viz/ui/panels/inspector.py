@@ -133,7 +133,7 @@ class InspectorPanel:
 
 def step_at(job: Job, model: Model, trace: Trace, index: int) -> Step:
     """Kept, so that moving a slider doesn't run the model again."""
-    key = (model.name, model.revision, len(trace.context_ids), tuple(trace.ids_before(index)))
+    key = (model.name, model.revision, model.arithmetic, len(trace.context_ids), tuple(trace.ids_before(index)))
     step = job.services.steps.get(job.visitor, key) or job.complete(model.start_inspecting(trace, index))
     job.services.steps.put(job.visitor, key, step)
     return step
