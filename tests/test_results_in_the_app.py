@@ -96,6 +96,13 @@ def test_the_inspector_shows_each_side_in_its_own_arithmetic(tmp_path, tiny_fold
             assert float(re.search(r"<td>(-?\d+\.\d{6})</td>", shown)[1]) == pytest.approx(best.logit, abs=1e-5)
 
 
+def test_a_model_in_memory_is_not_swapped_for_its_files(tiny):
+    models = viz.build_app(tiny).services.models
+    slot = models.request(models.with_dtype(tiny.name, "bfloat16"))
+    slot.settled.wait()
+    assert "already loaded" in str(slot.error)
+
+
 def test_a_visitor_compares_only_the_listed_models(tmp_path, tiny_folder, tiny):
     with (
         serving(tmp_path, tiny_loader(tiny_folder), shared=True) as app,

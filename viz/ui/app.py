@@ -8,7 +8,7 @@ import gradio as gr
 
 from viz.backends import load
 from viz.backends.model import Model, Progress
-from viz.core.errors import StoreError
+from viz.core.errors import InputError, StoreError
 from viz.core.model_names import DEFAULT_MODEL
 from viz.disk import data_folder
 from viz.render.assets import render
@@ -61,6 +61,8 @@ def build_app(
 
     def loader(name: str, progress: Progress, dtype: str | None = None) -> Model:
         pinned = revision if name == names[0] else None
+        if dtype and name in loaded:  # the files of that name may hold other weights
+            raise InputError(f"{name} was given to the app already loaded, so its arithmetic can't be changed.")
         if dtype:
             return load(name, dtype=dtype, device=options.get("device", "auto"), revision=pinned, progress=progress)
         return loaded.get(name) or load(name, server=server, revision=pinned, progress=progress, **options)
