@@ -50,6 +50,15 @@ def test_results_outlast_the_app_and_can_be_deleted(tmp_path, tiny_folder, tiny)
     assert b"secret" not in b"".join(path.read_bytes() for path in tmp_path.glob("conversations*"))
 
 
+def test_continue_asks_before_it_loads_the_model_that_a_file_names(client, tiny, tmp_path):
+    missing = str(tmp_path / "missing")
+    data = tiny.score("The pier").to_dict() | {"model": missing}
+    opened = client.run("chats.open_saved", open_saved=client.upload(json.dumps(data)))
+    asked = client.run("text.continue_text", state=opened.state)
+    assert "Load it" in asked.html and not asked.error
+    assert missing in client.run("text.continue_text", {"may_load": True}, state=opened.state).error
+
+
 def test_a_changed_trace_is_saved_in_its_place(client, running):
     key = client.run("text.score", text_text="The pier\nThe tide", split=LINES).state["text_result"]
     changed = replace(running.app.trace(OWNER, f"{key}/1/0"), notes=("Changed.",))

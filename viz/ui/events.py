@@ -10,9 +10,12 @@ from viz.core.trace import Trace
 from viz.ui import limits
 
 
-class OnPassage(BaseModel):
+class Consent(BaseModel):
+    may_load: bool = False  # the visitor agreed to load the model that wrote the text
+
+
+class OnPassage(Consent):
     key: str  # "<conversation>/<turn>", or "<result>/<place>"
-    may_load: bool = False  # the visitor agreed to load the model that wrote it
 
     @property
     def conversation(self) -> str:
@@ -48,3 +51,7 @@ class OnTurns(BaseModel):
 
 class OnRow(BaseModel):
     row_value: list[Any]
+
+
+class Ban(BaseModel):
+    token: int

@@ -95,7 +95,7 @@ class Page:
             except Stopped:
                 pass
             except ModelNeeded as needed:
-                offer = render("app/model_needed.html", model=str(needed), action=action, event=data)
+                offer = render("app/model_needed.html", model=str(needed), action=action, event=data or {})
                 job.draw(Fill(type="fill", slot="notice", html=offer))
 
         def shown(job: Job, *, is_last: bool = False) -> Any:

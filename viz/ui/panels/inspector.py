@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import gradio as gr
-from pydantic import BaseModel
 
 from viz.backends.model import Model
 from viz.core.errors import InputError
@@ -16,6 +15,7 @@ from viz.core.tokens import Candidate, Token
 from viz.core.trace import Trace
 from viz.render.assets import render
 from viz.ui import limits
+from viz.ui.events import Ban, Consent
 from viz.ui.job import Job
 from viz.ui.page import Page, script, view
 from viz.ui.panels import controls
@@ -23,14 +23,6 @@ from viz.ui.panels.settings import SettingsPanel
 from viz.ui.patches import everything
 
 _SHAPING = [setting for setting in SETTINGS.values() if setting.shapes_distribution]
-
-
-class Pinned(BaseModel):
-    may_load: bool = False
-
-
-class Ban(BaseModel):
-    token: int
 
 
 class InspectorPanel:
@@ -82,7 +74,7 @@ class InspectorPanel:
         page.on_action(self._table, self._ban, [*inputs, settings.model, self._bias], [*shown, *sliders, self._bias])
         gr.on([own.submit, branch.click], None, own, js=script("branchFromPin"))
 
-    def _inspect(self, job: Job, event: Pinned) -> None:
+    def _inspect(self, job: Job, event: Consent) -> None:
         """Another token: the sliders go to the settings that it was recorded under."""
         settings = Settings.checked(_pinned(job).sampling_at(job.state.pinned_index))
         self._set_sliders(job, settings)

@@ -9,7 +9,7 @@ from viz.analysis.datasets import choosing, scoring, with_typed_context
 from viz.core.choice import Question
 from viz.core.trace import SAVED_RESPONSE, Trace
 from viz.readers.items import Item
-from viz.ui.events import Forcing
+from viz.ui.events import Consent, Forcing
 from viz.ui.job import Job, Showing
 from viz.ui.page import Page
 from viz.ui.panels import Panels
@@ -56,7 +56,8 @@ class TextTab(ScoringTab):
         form_inputs = [*self.source.inputs, self._context, *self.switches.values()]
         self.on(self.start.click, self._score, [*form_inputs, *settings], unless_busy=True)
         self.on(self.view.branch, self._branch, settings, action="branch")
-        self.on(self._continue.click, self._continue_text, settings, unless_busy=True)
+        continuing = [self._continue.click, self.view.action("continue")]
+        self.on(continuing, self._continue_text, settings, action="continue", unless_busy=True)
         self.on(self._back.click, self._go_back)
 
     def add_actions(self) -> None:
@@ -102,9 +103,9 @@ class TextTab(ScoringTab):
         trace = job.services.trace(job.visitor, event.key)
         yield from self._go_on(job, trace, event.index, event.forced(trace), may_load=event.may_load)
 
-    def _continue_text(self, job: Job) -> Showing:
+    def _continue_text(self, job: Job, event: Consent) -> Showing:
         trace = job.services.trace(job.visitor, f"{self.result(job).key}/0/0")
-        yield from self._go_on(job, trace, len(trace.tokens), None, may_load=True)
+        yield from self._go_on(job, trace, len(trace.tokens), None, may_load=event.may_load)
 
     def _go_on(self, job: Job, trace: Trace, keep: int, force: Force, *, may_load: bool) -> Showing:
         """The result is a new one, so the page can go back to the original."""
