@@ -96,6 +96,10 @@ def test_the_inspector(chat, running):
 
     chat.inspector.get_by_label("Find another token").fill("the")
     expect(chat.inspector.locator("#found tbody td").first).to_have_text(str(step.rank(step.search("the")[0].id)))
+    found = chat.inspector.locator("#found [data-choice]").first
+    standard = found.evaluate("button => getComputedStyle(button).backgroundColor")
+    chat.display("Colour-blind-safe palette", True)
+    expect(found).not_to_have_css("background-color", standard)
 
     chat.unfold("More cuts", chat.inspector)
     chat.inspector.get_by_label("number input for Top-k").fill("3")

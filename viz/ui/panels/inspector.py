@@ -20,7 +20,7 @@ from viz.ui.job import Job
 from viz.ui.page import Page, script, view
 from viz.ui.panels import controls
 from viz.ui.panels.settings import SettingsPanel
-from viz.ui.patches import everything
+from viz.ui.patches import Log, everything
 
 _SHAPING = [setting for setting in SETTINGS.values() if setting.shapes_distribution]
 
@@ -55,7 +55,7 @@ class InspectorPanel:
                     max_lines=1,
                     elem_id="find-token",
                 )
-                self._found = gr.HTML(elem_id="found", apply_default_css=False, js_on_load=None)
+                self._found = view("found")
                 gr.Markdown("### What would the sampler do?")
                 self._funnel = gr.HTML(elem_id="funnel", apply_default_css=False, js_on_load=None)
                 for group, members in controls.by_group(_SHAPING).items():
@@ -118,7 +118,7 @@ class InspectorPanel:
         job.draw(everything(render("app/inspection.html", **shown, **figures, is_same_model=model.produced(trace))))
         search = job.text(self._search, 100)
         found = ranked(step, step.search(search) if search else ())
-        job.outputs[self._found] = render("app/found.html", found=found, search=search, chosen=chosen)
+        job.outputs[self._found] = Log(everything(render("app/found.html", found=found, search=search, chosen=chosen)))
         job.outputs[self._funnel] = render("app/funnel.html", step=step)
         job.outputs[self._what_if] = gr.update(visible=True)
 
