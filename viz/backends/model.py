@@ -38,6 +38,7 @@ lazy from viz.analysis.why.fillings import FillingSearch
 lazy from viz.analysis.why.look_ahead import LookingAhead
 
 MAX_REPLIES = 8
+DTYPES = ("float32", "bfloat16", "float16")  # of a local model's arithmetic, as torch names them
 
 # Called with what is going on and, where it is known, the share that is done.
 Progress = Callable[[str, float | None], None]

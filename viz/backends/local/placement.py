@@ -10,9 +10,9 @@ import torch
 from viz.backends.local.checkpoint import Checkpoint
 from viz.backends.local.layers import STAY_AS_STORED
 from viz.backends.local.quantisation import Quantisation
+from viz.backends.model import DTYPES
 from viz.core.errors import InputError, TooLargeError, first_line
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _HEADROOM_SHARE, _MOST_HEADROOM = 0.15, 2 * 10**9  # for the cache and the activations
 
 
@@ -111,7 +111,7 @@ def too_large(name: str, count: int, need: float, devices: list[torch.device], a
 
 def _candidate_dtypes(checkpoint: Checkpoint, choice: str) -> list[torch.dtype]:
     if choice in DTYPES:
-        return [DTYPES[choice]]
+        return [getattr(torch, choice)]
     stored, quantisation = checkpoint.skeleton.config.dtype, checkpoint.quantisation
     if quantisation and not quantisation.packed_bits:
         return [torch.float32, torch.bfloat16]

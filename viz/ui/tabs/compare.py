@@ -8,7 +8,7 @@ import gradio as gr
 from viz.analysis.comparing import contexts_for
 from viz.analysis.drift import comparing, usual_alternatives
 from viz.backends import load
-from viz.backends.model import Model
+from viz.backends.model import DTYPES, Model
 from viz.core.errors import InputError
 from viz.ui.job import Job, Showing
 from viz.ui.page import Page
@@ -17,7 +17,6 @@ from viz.ui.tabs.scoring import ScoringTab
 from viz.ui.tabs.source import CHATS, COLUMN, LINES, WHOLE, SourceForm
 
 _AS_IN_SETTINGS, _AS_LOADED = "The model in Settings", "As loaded"
-_DTYPES = [_AS_LOADED, "float32", "bfloat16", "float16"]
 _MAX_NAME = 500
 
 
@@ -53,7 +52,7 @@ class CompareTab(ScoringTab):
                 self._models = _dropdowns("Model", "model", [_AS_IN_SETTINGS])
                 with gr.Accordion("Other models, arithmetic and servers", open=False, visible=False) as self._others:
                     self._typed = _boxes("Another model", "typed-model", "A hub id, folder or GGUF file")
-                    self._dtypes = _dropdowns("Arithmetic", "dtype", _DTYPES)
+                    self._dtypes = _dropdowns("Arithmetic", "dtype", [_AS_LOADED, *DTYPES])
                     self._servers = _boxes("Server", "server", "Such as http://localhost:8080")
                 with gr.Accordion("Contexts and first word", open=False):
                     self._systems = _boxes("System prompt", "system", lines=2)
