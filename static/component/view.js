@@ -64,7 +64,6 @@ export class TokenView {
     if (patch.type === "announce") return this.#emit("announce", { data: patch.data });
     const focused = this.root.contains(document.activeElement) && document.activeElement;
     if (patch.type === "replace") this.#replace(patch);
-    if (patch.type === "append") this.content.append(fragment(patch.html));
     if (patch.type === "revise") this.viewer.passage(patch.key)?.revise(patch.update, patch.html);
     if (patch.type === "fill") this.slot(patch.slot)?.replaceChildren(fragment(patch.html));
     if (patch.type === "swap") {

@@ -14,7 +14,7 @@ from tests.serving import tiny_loader
 from tests.support.programs import ROOT
 from tests.support.servers import free_port
 from tests.tiny import PROSE, ask
-from viz.ui.patches import Append, Log
+from viz.ui.patches import Log, Replace
 
 
 @contextmanager
@@ -121,7 +121,8 @@ def test_a_long_stream_keeps_its_value_short_and_loses_nothing(new_page):
     def count():
         log = Log()
         for number in range(150):
-            log.add(Append(type="append", html=f'<i title="{"x" * 10_000}">{number} </i>'))
+            html = f'<i data-id="{number}" title="{"x" * 10_000}">{number} </i>'
+            log.add(Replace(html, after=str(number - 1) if number else None))
             sizes.append(len(value := log.value()))
             yield value
 

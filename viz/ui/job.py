@@ -85,7 +85,7 @@ class Job:
 
     def announce(self, **data: object) -> None:
         """To the page's script, which keeps the fields of `PageState` among these."""
-        self.draw(Announce(type="announce", data=data))
+        self.draw(Announce(data))
 
     def warn(self, message: str) -> None:
         gr.Warning(html.escape(message), duration=20)

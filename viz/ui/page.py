@@ -96,7 +96,7 @@ class Page:
                 pass
             except ModelNeeded as needed:
                 offer = render("app/model_needed.html", model=str(needed), action=action, event=data or {})
-                job.draw(Fill(type="fill", slot="notice", html=offer))
+                job.draw(Fill("notice", offer))
 
         def shown(job: Job, *, is_last: bool = False) -> Any:
             changed, job.outputs = job.outputs, {}

@@ -8,7 +8,7 @@ import json
 import secrets
 from collections import deque
 from collections.abc import Mapping
-from typing import Literal, TypedDict
+from typing import NamedTuple
 
 from viz.render.body import Revision, Update
 
@@ -16,58 +16,39 @@ from viz.render.body import Revision, Update
 _LONG_LOG, _UPDATES_KEPT = 200_000, 8
 
 
-class Replace(TypedDict):
-    """Everything after the element with that `data-id` or, with None, everything."""
+class Replace(NamedTuple):
+    """All that the view has, or all after the element with that `data-id`."""
 
-    type: Literal["replace"]
-    after: str | None
+    html: str
+    after: str | None = None
+
+
+class Swap(NamedTuple):
+    html: str  # each of its elements takes the place of the one with the same `data-id`
+
+
+class Fill(NamedTuple):
+    slot: str  # the `data-slot` of the element that gets this content
     html: str
 
 
-class Append(TypedDict):
-    type: Literal["append"]
-    html: str
+class Tokens(NamedTuple):
+    updates: Mapping[str, Update]  # by the key of their passage
 
 
-class Swap(TypedDict):
-    """Each element takes the place of the one with the same `data-id`."""
-
-    type: Literal["swap"]
-    html: str
-
-
-class Fill(TypedDict):
-    """The content of the element with that `data-slot`."""
-
-    type: Literal["fill"]
-    slot: str
-    html: str
-
-
-class Tokens(TypedDict):
-    """New tokens, by the key of their passage."""
-
-    type: Literal["tokens"]
-    updates: Mapping[str, Update]
-
-
-class Revise(TypedDict):
+class Revise(NamedTuple):
     """A new end for a finished passage, and what stands under it."""
 
-    type: Literal["revise"]
     key: str
     update: Revision
     html: str
 
 
-class Announce(TypedDict):
-    """Data for the page around the view, which hears of it as a DOM event."""
-
-    type: Literal["announce"]
-    data: Mapping[str, object]
+class Announce(NamedTuple):
+    data: Mapping[str, object]  # for the page around the view, which hears of it as a DOM event
 
 
-Patch = Replace | Append | Swap | Fill | Tokens | Revise | Announce
+Patch = Replace | Swap | Fill | Tokens | Revise | Announce
 
 
 class Log:
@@ -84,7 +65,9 @@ class Log:
         return bool(self._lines)
 
     def add(self, *patches: Patch) -> None:
-        self._lines += (json.dumps(patch, ensure_ascii=False, separators=(",", ":")) + "\n" for patch in patches)
+        for patch in patches:
+            fields = {"type": type(patch).__name__.lower(), **patch._asdict()}
+            self._lines.append(json.dumps(fields, ensure_ascii=False, separators=(",", ":")) + "\n")
 
     def value(self) -> str:
         """What to send now."""
@@ -96,7 +79,3 @@ class Log:
                 self._counts_sent.clear()
         self._counts_sent.append(self._first + len(self._lines))
         return json.dumps({"log": self._id, "first": self._first}) + "\n" + "".join(self._lines)
-
-
-def everything(html: str) -> Replace:
-    return Replace(type="replace", after=None, html=html)

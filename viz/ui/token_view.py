@@ -25,7 +25,7 @@ from viz.render.body import LiveBody
 from viz.render.comparison import side_by_side
 from viz.render.passage import labelled_passage, open_passage, passage
 from viz.render.spans import Spans
-from viz.ui.patches import Announce, Log, Tokens, everything
+from viz.ui.patches import Announce, Log, Replace, Tokens
 
 Value = Trace | Iterable[Trace] | Comparison | Stream | Log | str | None
 Listener = Callable[..., Dependency]
@@ -90,23 +90,23 @@ class TokenView(gr.HTML, metaclass=_PassesAsHTML):
     def _grown(self, trace: Trace) -> Log:
         if trace.growth not in _growing:
             body = LiveBody(Spans(remarks=remarks_for(trace.revision)), markdown=self.markdown)
-            _growing[trace.growth] = body, Log(everything(open_passage("0")))
+            _growing[trace.growth] = body, Log(Replace(open_passage("0")))
         body, log = _growing[trace.growth]
         if update := body.update(trace.tokens, trace):
-            log.add(Tokens(type="tokens", updates={"0": update}))
+            log.add(Tokens({"0": update}))
         return log
 
     def _whole(self, value: Trace | Iterable[Trace] | Comparison | None) -> Log:
         if isinstance(value, Comparison):
-            return Log(everything(side_by_side(value, ("0", "1"), remarks=remarks_for)))
+            return Log(Replace(side_by_side(value, ("0", "1"), remarks=remarks_for)))
         if isinstance(value, Trace):
             html = passage(value, "0", markdown=self.markdown and bool(value.sampling), remarks=remarks_for)
-            return Log(everything(html), Announce(type="announce", data={"message": value.as_message()}))
+            return Log(Replace(html), Announce({"message": value.as_message()}))
         traces = list(value or ())
         if not all(isinstance(trace, Trace) for trace in traces):
             raise InputError("A TokenView shows a trace, a list of traces, a comparison or a stream.")
         passages = (labelled_passage(trace, str(place), remarks=remarks_for) for place, trace in enumerate(traces))
-        return Log(everything(Markup().join(passages)))
+        return Log(Replace(Markup().join(passages)))
 
     @staticmethod
     def messages(history: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

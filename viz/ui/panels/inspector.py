@@ -20,7 +20,7 @@ from viz.ui.job import Job
 from viz.ui.page import Page, script, view
 from viz.ui.panels import controls
 from viz.ui.panels.settings import SettingsPanel
-from viz.ui.patches import Log, everything
+from viz.ui.patches import Log, Replace
 
 _SHAPING = [setting for setting in SETTINGS.values() if setting.shapes_distribution]
 
@@ -106,7 +106,7 @@ class InspectorPanel:
         shown = {"trace": trace, "index": index, "chosen": chosen}
         needs_no_model = trace.server or not chosen.top
         if needs_no_model or not (may_load or models.loaded(models.name_for(trace))):
-            job.draw(everything(render("app/inspection.html", **shown, **_recorded(chosen), step=None)))
+            job.draw(Replace(render("app/inspection.html", **shown, **_recorded(chosen), step=None)))
             job.outputs[self._what_if] = gr.update(visible=False)
             return
         model = job.model_of(trace, may_load=True)
@@ -115,10 +115,10 @@ class InspectorPanel:
         own = [] if chosen.id is None else [step.candidate(chosen.id)]
         rows = ranked(step, [*top, *(entry for entry in own if entry not in top)])
         figures = {"rows": rows, "tail": step.tail_logprob(top), "listed": len(top), "step": step}
-        job.draw(everything(render("app/inspection.html", **shown, **figures, is_same_model=model.produced(trace))))
+        job.draw(Replace(render("app/inspection.html", **shown, **figures, is_same_model=model.produced(trace))))
         search = job.text(self._search, 100)
         found = ranked(step, step.search(search) if search else ())
-        job.outputs[self._found] = Log(everything(render("app/found.html", found=found, search=search, chosen=chosen)))
+        job.outputs[self._found] = Log(Replace(render("app/found.html", found=found, search=search, chosen=chosen)))
         job.outputs[self._funnel] = render("app/funnel.html", step=step)
         job.outputs[self._what_if] = gr.update(visible=True)
 

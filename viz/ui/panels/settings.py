@@ -14,7 +14,7 @@ from viz.ui import limits
 from viz.ui.job import Job, Showing
 from viz.ui.page import Page
 from viz.ui.panels import controls
-from viz.ui.patches import everything
+from viz.ui.patches import Replace
 
 PRESETS: dict[str, dict[str, Any]] = {
     "Greedy": {"temperature": 0},
@@ -161,4 +161,4 @@ class SettingsPanel:
             job.outputs[picker] = gr.update(choices=[picker.choices[0], *names])
 
     def _show_model(self, job: Job, model: Model | None) -> None:
-        job.draw(everything(render("app/status.html", model=model, login=job.ticket.visitor.login)))
+        job.draw(Replace(render("app/status.html", model=model, login=job.ticket.visitor.login)))

@@ -8,7 +8,7 @@ from viz.render.body import LiveBody
 from viz.render.passage import open_passage
 from viz.render.spans import Spans
 from viz.ui.job import Job
-from viz.ui.patches import Tokens, everything
+from viz.ui.patches import Replace, Tokens
 from viz.ui.results import OpenResult
 
 GROWTH = 2  # what can't be added to is drawn again when it has grown by this factor, which keeps the total linear
@@ -26,12 +26,12 @@ class Growth:
             self._add_tokens(item)
         elif isinstance(item, Comparison) and self._drawn_share * GROWTH < share < 1 / GROWTH:
             self._drawn_share = share
-            self._job.draw(everything(self._result.html(0)))
+            self._job.draw(Replace(self._result.html(0)))
 
     def _add_tokens(self, trace: Trace) -> None:
         key = f"{self._result.key}/0/0"
         if not self._body:
             self._body = LiveBody(Spans((), remarks_for(trace.revision)), markdown=False)
-            self._job.draw(everything(open_passage(key)))
+            self._job.draw(Replace(open_passage(key)))
         if change := self._body.update(trace.tokens):
-            self._job.draw(Tokens(type="tokens", updates={key: change}))
+            self._job.draw(Tokens({key: change}))

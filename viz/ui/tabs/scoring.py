@@ -17,7 +17,7 @@ from viz.ui.events import OnRow
 from viz.ui.job import Job, Showing
 from viz.ui.page import Handler, Page, script, view
 from viz.ui.panels import Panels
-from viz.ui.patches import everything
+from viz.ui.patches import Replace
 from viz.ui.results import Facts, OpenResult, title_for
 from viz.ui.tabs.growth import GROWTH, Growth
 from viz.ui.tabs.source import SourceForm
@@ -155,14 +155,14 @@ class ScoringTab:
         }
         self._items.show(job, result)
         if not keeps_item:
-            job.draw(everything(result.first_html() if result else ""))
+            job.draw(Replace(result.first_html() if result else ""))
         if result and result.trouble and not result.background:
             job.warn(f"This result isn't saved, so export it to keep it. {result.trouble}")
 
     def _show_row(self, job: Job, event: OnRow) -> None:
         number = event.row_value[0] if event.row_value else None
         if isinstance(number, int):
-            job.draw(everything(self.result(job).html(number - 1)))
+            job.draw(Replace(self.result(job).html(number - 1)))
 
     def _reopen(self, job: Job) -> Showing:
         try:

@@ -17,7 +17,7 @@ from viz.render.tables import table
 from viz.ui.job import Job
 from viz.ui.limits import MAX_LISTED_ITEMS
 from viz.ui.page import Page, view
-from viz.ui.patches import Log, everything
+from viz.ui.patches import Log, Replace
 from viz.ui.results import OpenResult
 
 _WORD_ROWS = 1000
@@ -55,7 +55,7 @@ class ItemsTable:
         value = _value(_figures_in_sight(names, rows, result.outline.labels), rows)
         numbered = [[number, *cells] for number, cells in enumerate(value["data"], 1)]
         job.outputs[self.table] = {"headers": ["#", *value["headers"]], "data": numbered}
-        job.outputs[self._overview] = Log(everything(overview_html(found)))
+        job.outputs[self._overview] = Log(Replace(overview_html(found)))
 
 
 def _figures_in_sight(names: list[str], rows: Sequence[Row], carried: Collection[str]) -> list[str]:

@@ -15,7 +15,7 @@ from viz.ui.events import OnRow
 from viz.ui.job import Job, Showing, Stopped
 from viz.ui.page import Page, view
 from viz.ui.panels import Panels
-from viz.ui.patches import everything
+from viz.ui.patches import Replace
 lazy from viz.analysis.audit.indicators import parse_ids
 lazy from viz.analysis.audit.running import Audit
 lazy from viz.analysis.audit.verification import prompts_for
@@ -109,7 +109,7 @@ class VocabularyTab:
         elif model and model.revision and not model.server and SavedVerdicts.load(model.revision).verdicts:
             self._show(job, self._start(job, 0, None).report)
         else:
-            job.draw(everything(""))
+            job.draw(Replace(""))
             job.outputs[self._listings] = gr.update(visible=False)
 
     def _start(self, job: Job, top: int | None, reference_ids: list[int] | None) -> Audit:
@@ -129,7 +129,7 @@ class VocabularyTab:
         raise InputError("There is no report on this model in memory. Run the audit again: its verdicts are kept.")
 
     def _show(self, job: Job, report: Report, *, is_running: bool = False) -> None:
-        job.draw(everything(rendering.content(report, with_tables=False, is_running=is_running)))
+        job.draw(Replace(rendering.content(report, with_tables=False, is_running=is_running)))
         job.outputs[self._listings] = gr.update(visible=True)
         self._list(job)
 
@@ -158,7 +158,7 @@ class VocabularyTab:
             job.complete(generation.work)
             ending = "".join(token.text for token in model.describe(ids)[-_PROMPT_END:])
             attempts.append({"name": name, "ending": ending, "passage": passage(generation.traces[0], brief=True)})
-        job.draw(everything(render("app/repeat.html", token=model.describe([token_id])[0], attempts=attempts)))
+        job.draw(Replace(render("app/repeat.html", token=model.describe([token_id])[0], attempts=attempts)))
 
     def _save(self, job: Job) -> None:
         form, ending = _FILES.get(job.text(self._form), _FILES["HTML"])

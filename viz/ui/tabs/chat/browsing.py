@@ -16,7 +16,7 @@ from viz.ui import limits
 from viz.ui.events import OnPassage, OnTurns
 from viz.ui.job import Job, Showing
 from viz.ui.panels import Panels
-from viz.ui.patches import Fill, Swap, everything
+from viz.ui.patches import Fill, Replace, Swap
 from viz.ui.tabs.chat.writer import Writer
 
 
@@ -60,7 +60,7 @@ class Browsing:
     def draw(self, job: Job, event: OnTurns) -> None:
         """Turns that have come into sight."""
         transcript = Writer(job, job.state.conversation, adds=False).transcript
-        job.draw(Swap(type="swap", html=transcript.some(set(event.turns), job.state.leaf)))
+        job.draw(Swap(transcript.some(set(event.turns), job.state.leaf)))
 
     def switch(self, job: Job, event: OnPassage) -> None:
         """Show another branch. Only the turns below the fork are sent."""
@@ -75,9 +75,7 @@ class Browsing:
 
     def confirm_deleting(self, job: Job, event: OnPassage) -> None:
         count = len(Writer(job, event.conversation, adds=False).conversation.subtree(event.turn))
-        job.draw(
-            Fill(type="fill", slot=event.turn, html=render("app/confirm_deleting.html", key=event.key, count=count))
-        )
+        job.draw(Fill(event.turn, render("app/confirm_deleting.html", key=event.key, count=count)))
 
     def delete_branch(self, job: Job, event: OnPassage) -> None:
         writer = Writer(job, event.conversation, adds=False)
@@ -87,13 +85,13 @@ class Browsing:
 
     def overview(self, job: Job, event: OnPassage) -> None:
         html = Writer(job, event.conversation, adds=False).transcript.overview(job.state.leaf)
-        job.draw(Fill(type="fill", slot=event.turn, html=_sheet("Branches", html)))
+        job.draw(Fill(event.turn, _sheet("Branches", html)))
 
     def prompt(self, job: Job, event: OnPassage) -> None:
         trace = job.services.trace(job.visitor, event.key)
         tokens = job.model_of(trace, may_load=event.may_load).describe(trace.ids_before(0))
         html = render("app/prompt.html", trace=trace, tokens=tokens)
-        job.draw(Fill(type="fill", slot=event.turn, html=_sheet("The exact prompt", html)))
+        job.draw(Fill(event.turn, _sheet("The exact prompt", html)))
 
     def export(self, job: Job, event: OnPassage) -> None:
         self.panels.export.offer(job, {event.conversation: "The conversation", event.key: "This reply"})
@@ -155,7 +153,7 @@ def _prompted(conversation: Conversation, model: Model, leaf: str | None) -> dic
 
 
 def _show_nothing(job: Job) -> None:
-    job.draw(everything(""))
+    job.draw(Replace(""))
     job.announce(conversation=None, leaf=None, system="")
 
 

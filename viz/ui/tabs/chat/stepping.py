@@ -102,7 +102,7 @@ class Stepping:
         html = render(
             "app/choices.html", key=event.key, index=index, choices=step_at(job, model, trace, index).top(_CHOICES)
         )
-        job.draw(Fill(type="fill", slot=f"choices-{event.key}-{index}", html=html))
+        job.draw(Fill(f"choices-{event.key}-{index}", html))
 
 
 def _before_any_token(writer: Writer, model: Model, question: Turn, system: str) -> Trace:
@@ -114,7 +114,7 @@ def _before_any_token(writer: Writer, model: Model, question: Turn, system: str)
 def _offer_first_step(writer: Writer, question_id: str | None, *, under: str | None) -> None:
     question = writer.conversation.turn(question_id or "")
     html = render("app/stepping.html", key=writer.transcript.key(question), index=0, can_go_on=True)
-    writer.job.draw(Fill(type="fill", slot=under or question.id, html=html))
+    writer.job.draw(Fill(under or question.id, html))
 
 
 def _keep(writer: Writer, turn: Turn, trace: Trace) -> None:
@@ -130,5 +130,5 @@ def _show_change(writer: Writer, turn: Turn, unchanged: int | None) -> None:
         writer.show(turn.parent, turn.id)
         return
     update, html = writer.transcript.revision(turn, unchanged)
-    writer.job.draw(Revise(type="revise", key=writer.transcript.key(turn), update=update, html=html))
-    writer.job.draw(Fill(type="fill", slot=f"stepping-{turn.id}", html=writer.transcript.stepping(turn)))
+    writer.job.draw(Revise(writer.transcript.key(turn), update, html))
+    writer.job.draw(Fill(f"stepping-{turn.id}", writer.transcript.stepping(turn)))

@@ -57,7 +57,7 @@ class Writer:
         """Replace what the page has after that turn."""
         if self.transcript.names_models != self._named_models:  # then the earlier replies change too
             after, self._named_models = None, self.transcript.names_models
-        self.job.draw(Replace(type="replace", after=after, html=self.transcript.after(after, leaf, streaming)))
+        self.job.draw(Replace(self.transcript.after(after, leaf, streaming), after))
         system = self.conversation.turn(leaf).system if leaf else ""
         self.job.announce(conversation=self.conversation.id, leaf=leaf, system=system)
 
@@ -98,7 +98,7 @@ class Writer:
                 if change := body.update(trace.tokens, trace):
                     updates[self.transcript.key(turn)] = change
             if updates:
-                self.job.draw(Tokens(type="tokens", updates=updates))
+                self.job.draw(Tokens(updates))
 
         try:
             for turn, reply in pairs:
