@@ -1,4 +1,5 @@
 /* What joins the token views to Gradio's components. Events' `js` calls the functions of `window.tokenhue`. */
+import "../component/view.js";
 import { delegate, make } from "../viewer/dom.js";
 import { forgetMemory, loadMemory, memory, rememberDisplay, saveMemory } from "./memory.js";
 import { Panels } from "./panels.js";

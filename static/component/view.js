@@ -101,3 +101,5 @@ export class TokenView {
     return this.root.querySelector(`[data-slot="${CSS.escape(name)}"]`);
   }
 }
+
+window.TokenView = TokenView; // for boot.js

@@ -1,7 +1,6 @@
 """Where the templates and static files are, and how templates are filled."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from viz.render.findings import page_data
 _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent  # a wheel has them inside the package
 STATIC = _ROOT / "static"
+_IMPORT, _EXPORT = re.compile(r'(?m)^import .*"(.*)";\n'), re.compile(r"(?m)^export ")
 
 _environment = Environment(
     loader=FileSystemLoader(_ROOT / "templates"),
@@ -38,13 +38,24 @@ _environment.globals.update(
 )
 
 
-def concatenated(paths: Iterable[Path]) -> Markup:
-    return Markup("\n".join(path.read_text(encoding="utf-8") for path in paths))
+def styles(*names: str) -> Markup:
+    return Markup("\n".join((STATIC / name).read_text(encoding="utf-8") for name in names))
 
 
-def bundle(paths: Iterable[Path]) -> Markup:
-    """JavaScript modules, each after those that it imports, as one scope."""
-    return Markup(re.sub(r"^import .*\n|^export ", "", concatenated(paths), flags=re.MULTILINE))
+def bundle(*names: str) -> Markup:
+    """These JavaScript modules, each after those that it imports, as one scope."""
+    modules: dict[Path, str] = {}
+
+    def add(path: Path) -> None:
+        if path not in modules:
+            source = path.read_text(encoding="utf-8")
+            for imported in _IMPORT.findall(source):
+                add((path.parent / imported).resolve())
+            modules[path] = _EXPORT.sub("", _IMPORT.sub("", source))
+
+    for name in names:
+        add((STATIC / name).resolve())
+    return Markup("\n".join(modules.values()))
 
 
 def render(template: str, **values: Any) -> Markup:

@@ -5,26 +5,10 @@ from functools import cache
 
 from markupsafe import Markup
 
-from viz.render.assets import STATIC, bundle, concatenated, render
+from viz.render.assets import bundle, render, styles
 from viz.render.scales import DEFAULT_STEEPNESS, SCALES, css_channels
 
-_STYLES = ("base.css", "tokens.css", "markdown.css", "dropdown.css", "why.css", "results.css", "dataset.css")
-# Each comes after those that it imports.
-_SCRIPTS = (
-    "dom.js",
-    "formats.js",
-    "toolbar.js",
-    "passage.js",
-    "selecting.js",
-    "dropdown.js",
-    "plot.js",
-    "look_ahead.js",
-    "shading.js",
-    "card.js",
-    "why.js",
-    "viewer.js",
-    "tables.js",
-)
+_STYLES = ("base", "tokens", "markdown", "dropdown", "why", "results", "dataset")
 
 
 def toolbar(*, comparing: bool = False, in_app: bool = False) -> Markup:
@@ -32,38 +16,31 @@ def toolbar(*, comparing: bool = False, in_app: bool = False) -> Markup:
 
 
 @cache
-def scale_styles() -> Markup:
-    rules = {
+def viewer_styles() -> Markup:
+    """They touch nothing outside an element of the class `tokenhue`."""
+    colours = {
         (palette, name): Markup(css_channels(getattr(scale, palette)))
         for palette in ("standard", "safe")
         for name, scale in SCALES.items()
     }
-    return render("scales.css", rules=rules)
-
-
-@cache
-def viewer_styles() -> Markup:
-    """They touch nothing outside an element of the class `tokenhue`."""
-    return concatenated(STATIC / "viewer" / name for name in _STYLES) + scale_styles()
+    return styles(*(f"viewer/{name}.css" for name in _STYLES)) + render("scales.css", rules=colours)
 
 
 @cache
 def viewer_script() -> Markup:
-    """The modules as one scope, which defines `Viewer`, `Passage` and `connectTables`. Run it inside a function."""
-    return bundle([STATIC / "viewer" / name for name in _SCRIPTS])
-
-
-def _assets() -> dict[str, Markup]:
-    return {"styles": viewer_styles(), "script": viewer_script()}
+    """It defines `Viewer`, `Passage` and `connectTables`. Run it inside a function."""
+    return bundle("viewer/viewer.js", "viewer/tables.js")
 
 
 def document(title: str, content: Markup, *, comparing: bool = False, has_tokens: bool = True) -> str:
     controls = toolbar(comparing=comparing) if has_tokens else None
-    return str(render("page.html", title=title, content=content, toolbar=controls, **_assets()))
+    return _with_viewer("page.html", title=title, content=content, toolbar=controls)
 
 
 def notebook_cell(content: Markup, *, comparing: bool = False) -> str:
-    controls = toolbar(comparing=comparing)
-    return str(
-        render("cell.html", id=f"tokenhue-{secrets.token_hex(6)}", content=content, toolbar=controls, **_assets())
-    )
+    host = f"tokenhue-{secrets.token_hex(6)}"
+    return _with_viewer("cell.html", id=host, content=content, toolbar=toolbar(comparing=comparing))
+
+
+def _with_viewer(template: str, **values: object) -> str:
+    return str(render(template, styles=viewer_styles(), script=viewer_script(), **values))

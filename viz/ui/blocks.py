@@ -5,21 +5,19 @@ chats to everybody. So this reaches into Gradio's insides, and tests of both way
 """
 
 import os
-from functools import cache
 from typing import Any
 
 import gradio as gr
 from gradio.routes import App
 
-from viz.render.assets import STATIC, bundle, concatenated, render
+from viz.render.assets import STATIC
 from viz.ui import token_view
 from viz.ui.access import LOOPBACK, Gate
 from viz.ui.limits import MAX_EVENTS
 from viz.ui.services import Services
 from viz.ui.theme import THEME
 
-_STYLES = ("shell.css", "panels.css", "chat.css", "tabs.css")
-_SCRIPTS = ("../viewer/dom.js", "memory.js", "panels.js", "pinning.js", "transcript.js", "why.js", "main.js")
+_STYLES = ("app/shell.css", "app/panels.css", "app/chat.css", "app/tabs.css")
 _SESSIONS_KEPT = 32
 
 
@@ -63,7 +61,8 @@ class TokenhueBlocks(gr.Blocks):
         self.auth_message: str = getattr(self, "auth_message", None) or "<b>Tokenhue</b> shows how sure a model was."
         self.run_history = False  # it would copy every prompt and reply into the browser's storage
         self._set_html_css_theme_variables()  # type: ignore[no-untyped-call]
-        self.head = _head() + (self.head or "").removeprefix(_head())
+        head = token_view.head("app/main.js", *_STYLES)
+        self.head = head + (self.head or "").removeprefix(head)
         # Gradio keeps a copy of the config for each of 10,000 sessions. Nothing here needs one beyond its event.
         app.state_holder.capacity = _SESSIONS_KEPT
         self.max_threads = self._queue.max_thread_count = MAX_EVENTS + 32  # with room to spare for Stop
@@ -75,14 +74,6 @@ class TokenhueBlocks(gr.Blocks):
             if function.trigger_after is not None:
                 function.targets = []  # while it loads, the page would search all components for a target that is None
         self.config = self.get_config_file()
-
-
-@cache
-def _head() -> str:
-    styles = concatenated([STATIC / "app" / name for name in _STYLES])
-    return token_view.head() + str(
-        render("app/head.html", styles=styles, script=bundle([STATIC / "app" / name for name in _SCRIPTS]))
-    )
 
 
 def _exempt_from_proxy(host: str) -> None:

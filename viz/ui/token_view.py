@@ -20,7 +20,7 @@ from viz.core.errors import InputError
 from viz.core.reply import Stream
 from viz.core.trace import Trace
 from viz.render import page
-from viz.render.assets import STATIC, bundle, concatenated, render
+from viz.render.assets import STATIC, bundle, render, styles
 from viz.render.body import LiveBody
 from viz.render.comparison import side_by_side
 from viz.render.passage import labelled_passage, open_passage, passage
@@ -136,8 +136,7 @@ def _frame(*, has_toolbar: bool) -> str:
 
 
 @cache
-def head() -> str:
-    """The script and styles that every view needs. A page with many can carry them once, and give each `head=None`."""
-    script = page.viewer_script() + bundle([STATIC / "component" / "view.js"])
-    styles = page.viewer_styles() + concatenated([STATIC / "component" / "view.css"])
-    return str(render("component/head.html", script=script, styles=styles))
+def head(script: str = "component/view.js", *more_styles: str) -> str:
+    """What every view needs. The app carries it once, along with its own script and styles."""
+    all_styles = page.viewer_styles() + styles("component/view.css", *more_styles)
+    return str(render("component/head.html", script=bundle(script), styles=all_styles))
