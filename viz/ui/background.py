@@ -1,6 +1,5 @@
 """Works out a result on a thread of its own, so that it goes on while the page is away."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -9,14 +8,12 @@ from itertools import chain
 from typing import Any
 
 from viz.analysis.runs import Run
-from viz.core.errors import InputError, StoreError, TokenhueError
+from viz.core.errors import InputError, StoreError
 from viz.core.results import Result, traces_of
 from viz.store.results import State
-from viz.ui.job import Job
+from viz.ui.job import Job, explained
 from viz.ui.results import Facts, OpenResult
 from viz.ui.running import Ticket
-
-logger = logging.getLogger(__name__)
 
 _SAVE_SECONDS = 1
 _REASONS_KEPT = 20
@@ -42,11 +39,8 @@ class Background:
         with slot:
             try:
                 state = self._take(steps)
-            except TokenhueError as error:
-                self.result.facts.failure = str(error)
-            except Exception:
-                logger.exception("A run failed")
-                self.result.facts.failure = "Something went wrong inside Tokenhue. Its terminal has details."
+            except Exception as error:
+                self.result.facts.failure = explained(error)
             unfinished = self.run.stop()
             if unfinished and not self.result.facts.is_listed and any(one.tokens for one in traces_of(unfinished)):
                 self.result.add(unfinished)

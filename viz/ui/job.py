@@ -161,14 +161,18 @@ def visitor_ticket(request: gr.Request, view: str | None = None) -> Ticket:
     return Ticket(request.request.state.visitor, (request.session_hash or "", view) if view else None)  # type: ignore[union-attr]
 
 
+def explained(error: Exception) -> str:
+    """In words for the visitor. The details of one that nobody foresaw go only to the log."""
+    if isinstance(error, TokenhueError):
+        return str(error)
+    logger.error("An event failed", exc_info=error)
+    return "Something went wrong inside Tokenhue. The terminal that runs it has details."
+
+
 @contextmanager
 def errors_as_messages() -> Iterator[None]:
     """Gradio shows a message as HTML."""
     try:
         yield
-    except TokenhueError as error:
-        raise gr.Error(html.escape(str(error), quote=False), duration=20, print_exception=False) from None
-    except Exception:
-        logger.exception("An event failed")
-        message = "Something went wrong inside Tokenhue. The terminal that runs it has details."
-        raise gr.Error(message, print_exception=False) from None
+    except Exception as error:
+        raise gr.Error(html.escape(explained(error), quote=False), duration=20, print_exception=False) from None

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from pydantic import Field
 
@@ -17,7 +17,7 @@ from viz.core.findings import Attribution, Fillings, Finding
 from viz.core.trace import Trace
 from viz.render.findings import page_data
 from viz.ui.events import OnPassage
-from viz.ui.job import Job, ModelNeeded, Showing, Stopped
+from viz.ui.job import Job, ModelNeeded, Showing, Stopped, explained
 from viz.ui.page import Page, view
 from viz.ui.results import KEY_PREFIX
 
@@ -43,112 +43,110 @@ def add_questions(page: Page) -> None:
 
 
 def look_ahead(job: Job, event: Question) -> Showing:
-    return _Answer(job, event).give(_Answer.look_ahead)
+    with _Answer(job, event) as answer:
+        looking = LookingAhead(answer.model(), answer.with_prompt(), event.start)
+        yield from job.run(looking.work, lambda: answer.report(looking.finding))
+        answer.finding = looking.finding
 
 
 def fillings(job: Job, event: Question) -> Showing:
-    return _Answer(job, event).give(_Answer.fillings)
+    with _Answer(job, event) as answer:
+        start, end, _ = whole_words(answer.trace, event.start, event.end)
+        answer.finding = _saved(answer.trace, Fillings, start, end)
+        if not answer.finding:
+            search = FillingSearch(answer.model(), answer.with_prompt(), start, end)
+            yield from job.run(search.work)
+            answer.finding = search.finding
 
 
 def attribution(job: Job, event: Question) -> Showing:
-    return _Answer(job, event).give(_Answer.attribution)
+    with _Answer(job, event) as answer:
+        start, end = event.start, event.end
+        if event.is_word:
+            start, end, _ = whole_words(answer.trace, start, end)
+        answer.finding = known = _saved(answer.trace, Attribution, start, end)
+        if known and known.is_complete and event.source is None:
+            return
+        attributing = Attributing(answer.model(), answer.trace, start, end, known)
+        try:
+            if event.source is None:
+                yield from _weigh_sentences(answer, attributing)
+            else:
+                yield from job.run(attributing.measure(event.source))
+        finally:
+            if attributing.share_done:
+                answer.finding = attributing.finding
+
+
+def _weigh_sentences(answer: _Answer, attributing: Attributing) -> Showing:
+    due = 0.0
+
+    def update() -> None:
+        nonlocal due
+        found = attributing.finding
+        is_screening = bool(found.unmeasured or not found.sources)
+        is_news = found.sources and found != answer.finding and (not is_screening or time.monotonic() > due)
+        if is_news:
+            answer.finding, due = found, time.monotonic() + _PARTIAL_SECONDS
+        stage = "Going through the sentences…" if is_screening else "Removing the strongest, for exact figures…"
+        answer.report(found if is_news else None, stage=stage, share=attributing.share_done if is_screening else None)
+
+    yield from answer.job.run(attributing.screen(), update)
+    update()
+    yield
+    yield from answer.job.run(attributing.measure_strongest(), update)
+    answer.finding = attributing.finding
 
 
 @dataclass
 class _Answer:
+    """However its `with` block ends, the page hears of it, and what was found is saved."""
+
     job: Job
     question: Question
-    finding: Finding | None = None  # what there is to keep
+    finding: Finding | None = None
 
-    def give(self, work: Callable[[_Answer, Trace], Showing]) -> Showing:
-        """However the work ends, the page hears of it, and what was found is saved."""
+    def __enter__(self) -> _Answer:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         ending: dict[str, object] = {}
-        trace = None
-        try:
-            self.job.check_room()
-            trace = self.job.services.trace(self.job.visitor, self.question.key)
-            yield from work(self, trace)
-        except Stopped:
+        if isinstance(error, Stopped):
             ending["isStopped"] = True
-        except ModelNeeded as needed:
-            ending["needs"] = str(needed)
-        except TokenhueError as error:
-            ending["error"] = str(error)
-        except Exception:
-            ending["error"] = "This failed."
-            raise
-        finally:
-            self._report(self.finding, isDone=True, **ending)
-            if trace and self.finding and self.finding not in trace.findings:
-                self._save(trace, self.finding)
+        elif isinstance(error, ModelNeeded):
+            ending["needs"] = str(error)
+        elif isinstance(error, Exception):
+            ending["error"] = explained(error)
+        self.report(self.finding, isDone=True, **ending)
+        if self.finding and self.finding not in self.trace.findings:
+            self._save(self.finding)
+        return bool(ending)
 
-    def look_ahead(self, trace: Trace) -> Showing:
-        looking = LookingAhead(self._model(trace), self._with_prompt(trace), self.question.start)
-        yield from self.job.run(looking.work, lambda: self._report(looking.finding))
-        self.finding = looking.finding
+    @cached_property
+    def trace(self) -> Trace:
+        self.job.check_room()
+        return self.job.services.trace(self.job.visitor, self.question.key)
 
-    def fillings(self, trace: Trace) -> Showing:
-        start, end, _ = whole_words(trace, self.question.start, self.question.end)
-        self.finding = _saved(trace, Fillings, start, end)
-        if not self.finding:
-            search = FillingSearch(self._model(trace), self._with_prompt(trace), start, end)
-            yield from self.job.run(search.work)
-            self.finding = search.finding
+    def model(self) -> Model:
+        return self.job.model_of(self.trace, may_load=self.question.may_load)
 
-    def attribution(self, trace: Trace) -> Showing:
-        start, end, source = self.question.start, self.question.end, self.question.source
-        if self.question.is_word:
-            start, end, _ = whole_words(trace, start, end)
-        self.finding = known = _saved(trace, Attribution, start, end)
-        if known and known.is_complete and source is None:
-            return
-        attributing, due = Attributing(self._model(trace), trace, start, end, known), 0.0
-
-        def update() -> None:
-            nonlocal due
-            found = attributing.finding
-            is_screening = bool(found.unmeasured or not found.sources)
-            is_news = found.sources and found != self.finding and (not is_screening or time.monotonic() > due)
-            if is_news:
-                self.finding, due = found, time.monotonic() + _PARTIAL_SECONDS
-            stage = "Going through the sentences…" if is_screening else "Removing the strongest, for exact figures…"
-            self._report(
-                found if is_news else None, stage=stage, share=attributing.share_done if is_screening else None
-            )
-
-        try:
-            if source is not None:
-                yield from self.job.run(attributing.measure(source))
-                return
-            yield from self.job.run(attributing.screen(), update)
-            update()
-            yield
-            yield from self.job.run(attributing.measure_strongest(), update)
-            self.finding = attributing.finding
-        finally:
-            if attributing.share_done:
-                self.finding = attributing.finding
-
-    def _model(self, trace: Trace) -> Model:
-        return self.job.model_of(trace, may_load=self.question.may_load)
-
-    def _with_prompt(self, trace: Trace) -> Trace:
-        if trace.context_ids or self.question.key.startswith(KEY_PREFIX):
-            return trace
+    def with_prompt(self) -> Trace:
+        if self.trace.context_ids or self.question.key.startswith(KEY_PREFIX):
+            return self.trace
         conversation = self.job.services.library.open(self.job.visitor, self.question.conversation)
-        return conversation.with_prompt(conversation.turn(self.question.turn), trace)
+        return conversation.with_prompt(conversation.turn(self.question.turn), self.trace)
 
-    def _report(self, finding: Finding | None, **state: object) -> None:
+    def report(self, finding: Finding | None, **state: object) -> None:
         found = {"finding": page_data(finding)} if finding else {}
         self.job.announce(report={"id": self.question.id, **found, **state})
 
-    def _save(self, trace: Trace, finding: Finding) -> None:
+    def _save(self, finding: Finding) -> None:
         """The text may have been stepped back, or deleted, in the meantime."""
         services, visitor, key = self.job.services, self.job.visitor, self.question.key
         try:
             with _SAVING:
                 current = services.trace(visitor, key)
-                if current.tokens[: finding.end] == trace.tokens[: finding.end]:
+                if current.tokens[: finding.end] == self.trace.tokens[: finding.end]:
                     services.replace_trace(visitor, key, current.with_findings(finding))
         except StoreError as error:
             self.job.warn(str(error))
