@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from viz.ui import limits
-from viz.ui.visitors import Visitor, digest
+from viz.ui.visitors import OWNER, Visitor, digest
 lazy from viz.ui.blocks import TokenhueBlocks
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -88,13 +88,14 @@ class Gate:
     async def _visitor(self, request: Request, session: str = "") -> Visitor:
         if _has_logins(request):
             if login := await request.app.get_current_user(request):
-                return Visitor.signed_in(login)
+                return Visitor(f"login:{login}", login=login)
             raise HTTPException(401, "Sign in first: reload the page.")
         if not self._is_shared(request):
-            return Visitor.owner()
+            return Visitor(OWNER)
+        address = _address(request)
         if cookie := _cookie(request):
-            return Visitor.browser(cookie, _address(request))
-        return Visitor.without_cookie(session or secrets.token_hex(8), _address(request))
+            return Visitor(f"browser:{digest(cookie)}", address)
+        return Visitor(f"session:{digest(address, session or secrets.token_hex(8))}", address, is_fleeting=True)
 
     async def _admit(self, request: Request, path: str, send: Send) -> tuple[Receive, Send]:
         """Gradio serves a session to whoever names it, and a file to whoever has its path. Here each has an owner."""

@@ -13,27 +13,15 @@ def digest(*parts: str) -> str:
 @dataclass(frozen=True)
 class Visitor:
     name: str  # whose conversations and results they reach
-    account: str  # what their limits are counted against
-    address: str | None = None  # of someone with no login, who can make up new accounts at will
+    address: str | None = None  # of someone with no login, who can make up new names at will
     login: str | None = None
+    is_fleeting: bool = False  # they send no cookie, and so last only as long as their Gradio session
 
     @property
     def is_owner(self) -> bool:
         return self.name == OWNER
 
-    @staticmethod
-    def owner() -> Visitor:
-        return Visitor(OWNER, OWNER)
-
-    @staticmethod
-    def signed_in(login: str) -> Visitor:
-        return Visitor(f"login:{login}", f"login:{login}", login=login)
-
-    @staticmethod
-    def browser(cookie: str, address: str) -> Visitor:
-        return Visitor(f"browser:{digest(cookie)}", f"browser:{digest(cookie)}", address)
-
-    @staticmethod
-    def without_cookie(session: str, address: str) -> Visitor:
-        """Lasts as long as its Gradio session. All of them at one address share one visitor's limits."""
-        return Visitor(f"session:{digest(address, session)}", f"address:{address}", address)
+    @property
+    def account(self) -> str:
+        """What their limits are counted against."""
+        return f"address:{self.address}" if self.is_fleeting else self.name
