@@ -14,7 +14,6 @@ from viz.core.trace import Trace
 logger = logging.getLogger(__name__)
 
 Loader = Callable[..., Model]  # takes a name, a `Progress` and, if it isn't the app's own, a `dtype`
-_KEPT_LOADED = 2  # a comparison needs two
 
 
 @dataclass
@@ -37,7 +36,7 @@ class Models:
         self._suggested = suggested
         self._keeps_all = False
         self._loader = loader
-        self._with_dtype: dict[str, tuple[str, str]] = {}
+        self._variants: dict[str, tuple[str, dict[str, str]]] = {}  # a model's own name, and the loader's options
         self._slots: dict[str, Slot] = {}  # least recently used first
         self._lock = threading.Lock()
         self._one_at_a_time = threading.Lock()
@@ -48,7 +47,8 @@ class Models:
 
     def with_dtype(self, name: str, dtype: str) -> str:
         """A name by which that model is loaded in another arithmetic."""
-        self._with_dtype[variant := f"{name} in {dtype}"] = (name, dtype)
+        variant = f"{name} in {dtype}"
+        self._variants[variant] = name, {"dtype": dtype}
         return variant
 
     def name_for(self, trace: Trace) -> str:
@@ -77,17 +77,18 @@ class Models:
         def progress(stage: str, share: float | None) -> None:
             slot.stage, slot.share = stage, share
 
-        name, dtype = self._with_dtype.get(slot.name, (slot.name, None))
-        load = partial(self._loader, name, progress, **{"dtype": dtype} if dtype else {})
+        name, options = self._variants.get(slot.name, (slot.name, {}))
+        load = partial(self._loader, name, progress, **options)
         with self._one_at_a_time:
             try:
                 try:
                     slot.model = load()
                 except TooLargeError:
-                    if not self._unload(keep=0):
+                    if not self._unload_others(slot, keep=0):
                         raise
                     slot.model = load()
-                self._unload(keep=_KEPT_LOADED, spare=slot)
+                if not self._keeps_all:
+                    self._unload_others(slot, keep=1)  # a comparison needs two
             except Exception as error:
                 if not isinstance(error, TokenhueError):
                     logger.exception("Loading %s failed", slot.name)
@@ -96,13 +97,11 @@ class Models:
                     del self._slots[slot.name]
             slot.settled.set()
 
-    def _unload(self, keep: int, spare: Slot | None = None) -> bool:
-        """A reply in progress keeps its model alive until it ends."""
-        if self._keeps_all and keep:
-            return False
+    def _unload_others(self, own: Slot, keep: int) -> bool:
+        """All but the last used. A reply in progress keeps its model alive until it ends."""
         with self._lock:
-            others = [name for name, slot in self._slots.items() if slot.model and slot is not spare]
-            unwanted = others[: max(0, len(others) + (spare is not None) - keep)]
+            others = [name for name, slot in reversed(self._slots.items()) if slot.model and slot is not own]
+            unwanted = others[keep:]
             for name in unwanted:
                 del self._slots[name]
         if unwanted:
