@@ -20,6 +20,7 @@ from viz.ui.blocks import TokenhueBlocks
 from viz.ui.models import Models
 from viz.ui.page import Page, script
 from viz.ui.panels import Panels
+from viz.ui.parts import plain_html
 from viz.ui.services import Services
 from viz.ui.tabs.chat import ChatTab
 from viz.ui.tabs.compare import CompareTab
@@ -78,14 +79,13 @@ def build_app(
 
 def _lay_out(page: Page, blocks: gr.Blocks) -> None:
     with gr.Row(elem_id="top"):
-        gr.HTML(render("app/logo.html"), elem_id="logo", apply_default_css=False, js_on_load=None)
+        plain_html("logo", render("app/logo.html"))
         page.status.render()  # type: ignore[no-untyped-call]
         new_chat = gr.Button("New chat", elem_id="new-chat")
         for name in ("Chats", "Settings"):
             gr.Button(name, elem_id=f"{name.lower()}-button").click(None, js=script("togglePanel", name.lower()))
     panels = Panels(page, new_chat)
-    display = render("app/toolbar.html", toolbar=toolbar(in_app=True))
-    gr.HTML(display, elem_id="toolbar", apply_default_css=False, js_on_load=None)
+    plain_html("toolbar", render("app/toolbar.html", toolbar=toolbar(in_app=True)))
     with gr.Tabs(elem_id="tabs") as tabs:
         for title, build in TABS.items():
             with gr.Tab(title, id=title.lower(), elem_id=title.lower()) as tab:

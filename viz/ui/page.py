@@ -15,6 +15,7 @@ from viz.core.errors import InputError
 from viz.render.assets import render
 from viz.ui.access import STOP
 from viz.ui.job import Job, ModelNeeded, PageState, Showing, Stopped, errors_as_messages, visitor_ticket
+from viz.ui.parts import view
 from viz.ui.patches import Fill
 from viz.ui.services import Services
 from viz.ui.token_view import Listener, TokenView
@@ -27,9 +28,10 @@ def script(function: str, *arguments: object) -> str:
     return f"tokenhue.{function}.bind(tokenhue, ...{json.dumps(arguments)})"
 
 
-def view(name: str, **options: Any) -> TokenView:
-    made: TokenView = TokenView(toolbar="#toolbar form", elem_id=name, aside="", head=None, **options)
-    return made
+def ask_first(delete: gr.Button, keep: gr.Button, usual: gr.Row, question: gr.Row) -> None:
+    """Delete puts the question in the place of its row, and Keep takes it away."""
+    delete.click(None, None, [usual, question], js=script("showing", [False, True]))
+    keep.click(None, None, [usual, question], js=script("showing", [True, False]))
 
 
 class Page:
@@ -41,8 +43,8 @@ class Page:
         self.status = view("status", render=False)
         self.loaded = self.status.action("loaded")  # once the remembered fields are filled in again
         self.remembered: list[Component] = []
-        self.excuses: list[tuple[str, gr.Markdown]] = []
-        self.needing: list[tuple[Sequence[str], Block]] = []
+        self.excuses: dict[Block, str] = {}
+        self.needing: dict[Block, list[str]] = {}  # each is hidden while the model's server has none of these
         self.sidebars: dict[gr.Sidebar, gr.Column] = {}
 
     @contextmanager
@@ -60,13 +62,17 @@ class Page:
         self.remembered.append(component)
         return component
 
-    def needs(self, abilities: Sequence[str], block: Block) -> None:
-        """It is hidden while the model's server has none of these."""
-        self.needing.append((abilities, block))
+    @contextmanager
+    def task(self, ability: str) -> Iterator[None]:
+        """A tab's form or, while the model's server can't do this, a note that says why."""
+        self.why_not(ability)
+        with gr.Column(elem_classes="task") as form:
+            self.needing[form] = [ability]
+            yield
 
     def why_not(self, ability: str) -> None:
         """A note that says why, while the model's server can't do this."""
-        self.excuses.append((ability, gr.Markdown(visible=False, elem_classes="why-not")))
+        self.excuses[gr.Markdown(visible=False, elem_classes="why-not")] = ability
 
     def on(
         self,

@@ -18,7 +18,8 @@ from viz.core.trace import Trace
 from viz.render.findings import page_data
 from viz.ui.events import OnPassage
 from viz.ui.job import Job, ModelNeeded, Showing, Stopped, explained
-from viz.ui.page import Page, view
+from viz.ui.page import Page
+from viz.ui.parts import view
 from viz.ui.results import KEY_PREFIX
 
 _SAVING = threading.Lock()

@@ -3,7 +3,7 @@
 import gradio as gr
 
 from viz.ui.page import Page, script
-from viz.ui.panels.chats import ChatsPanel, connect_opening
+from viz.ui.panels.chats import ChatsPanel
 from viz.ui.panels.export import ExportPanel
 from viz.ui.panels.inspector import InspectorPanel
 from viz.ui.panels.settings import SettingsPanel
@@ -13,7 +13,6 @@ class Panels:
     def __init__(self, page: Page, new_chat: gr.Button) -> None:
         self._page, self.new_chat = page, new_chat
         self.chats = ChatsPanel(page)
-        connect_opening(page, self.chats.saved_file)
         self.settings = SettingsPanel(page)
         self.inspector = InspectorPanel(page, self.settings)
         self.export = ExportPanel(page)

@@ -8,7 +8,8 @@ from viz.core.results import results_in
 from viz.readers.saved import parse
 from viz.ui import limits
 from viz.ui.job import Job
-from viz.ui.page import Page
+from viz.ui.page import Page, ask_first
+from viz.ui.parts import hinted_box
 from viz.ui.results import title_for
 
 _LISTED = 200
@@ -20,9 +21,7 @@ class ChatsPanel:
 
     def __init__(self, page: Page) -> None:
         with page.sidebar("chats", 290, "left"):
-            self.search = gr.Textbox(
-                label="Search chats", placeholder="Search chats", show_label=False, max_lines=1, elem_id="search"
-            )
+            self.search = hinted_box("search", "Search chats", "Search chats")
             self.listing = gr.Radio([], label="Saved chats", show_label=False, elem_id="saved-chats")
             with gr.Row(elem_id="this-chat", visible=False) as self._this_chat:
                 self._title = gr.Textbox(label="Title", show_label=False, max_lines=1, elem_id="title")
@@ -42,12 +41,11 @@ class ChatsPanel:
                 )
                 self.messages_file = gr.File(label="A JSON file", show_label=False, elem_id="messages-file")
                 self.bring_in = gr.Button("Score it", variant="primary")
-            self.saved_file = saved_file_button("open-saved")
+            saved_file_button(page, "open-saved")
         self.outputs = [self.listing, self._this_chat, self._title, self._confirmation]
         page.on(self.search.change, self.list_chats, [self.search], self.outputs, only_latest=True)
         page.on([rename.click, self._title.submit], self._rename, [self.search, self._title], self.outputs)
-        page.on(delete.click, self._ask, outputs=[self._this_chat, self._confirmation])
-        page.on(keep.click, self.list_chats, [self.search], self.outputs)
+        ask_first(delete, keep, self._this_chat, self._confirmation)
 
     def list_chats(self, job: Job) -> None:
         text = job.text(self.search, 500)
@@ -70,15 +68,10 @@ class ChatsPanel:
         job.services.library.rename(job.services.library.open(job.visitor, job.state.conversation or ""), title)
         self.list_chats(job)
 
-    def _ask(self, job: Job) -> None:
-        job.outputs.update({self._this_chat: gr.update(visible=False), self._confirmation: gr.update(visible=True)})
 
+def saved_file_button(page: Page, name: str) -> None:
+    button = gr.UploadButton("Open a saved file…", elem_id=name)
 
-def saved_file_button(name: str) -> gr.UploadButton:
-    return gr.UploadButton("Open a saved file…", elem_id=name)
-
-
-def connect_opening(page: Page, button: gr.UploadButton) -> None:
     def open_saved(job: Job) -> None:
         """A JSON export, or a saved API response. The tab that it belongs in is told to show it."""
         job.take_slot()

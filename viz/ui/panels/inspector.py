@@ -17,9 +17,10 @@ from viz.render.assets import render
 from viz.ui import limits
 from viz.ui.events import Ban, Consent
 from viz.ui.job import Job
-from viz.ui.page import Page, script, view
+from viz.ui.page import Page, script
 from viz.ui.panels import controls
 from viz.ui.panels.settings import SettingsPanel
+from viz.ui.parts import hinted_box, plain_html, view
 from viz.ui.patches import Log, Replace
 
 _SHAPING = [setting for setting in SETTINGS.values() if setting.shapes_distribution]
@@ -32,32 +33,21 @@ class InspectorPanel:
         with page.sidebar("inspector", 500):
             with gr.Row(elem_classes="heading"):
                 gr.Markdown("## Inspector")
-                for label, move in (("‹", -1), ("›", 1)):
-                    gr.Button(label, elem_id=f"move{move:+}", elem_classes="move").click(
-                        None, js=script("movePin", move)
-                    )
+                for arrow, move in (("‹", -1), ("›", 1)):
+                    button = gr.Button(arrow, elem_id=f"move{move:+}", elem_classes="move")
+                    button.click(None, js=script("movePin", move))
                 self._rows = gr.Number(10, label="Top", precision=0, elem_id="rows")
             self._table = view("inspection")
             with gr.Row(elem_id="own-text"):
-                own = gr.Textbox(
-                    label="Your own text, in place of this token",
-                    placeholder="Or type your own text here",
-                    show_label=False,
-                    max_lines=5,
-                )
+                label = "Your own text, in place of this token"
+                own = hinted_box("own-token", label, "Or type your own text here", most_lines=5)
                 branch = gr.Button("Branch")
                 gr.Button("Step", elem_id="step-from-here").click(None, js=script("stepFromPin"))
             with gr.Column(elem_id="what-if") as self._what_if:
-                self._search = gr.Textbox(
-                    label="Find another token",
-                    placeholder="Find another token at this step",
-                    show_label=False,
-                    max_lines=1,
-                    elem_id="find-token",
-                )
+                self._search = hinted_box("find-token", "Find another token", "Find another token at this step")
                 self._found = view("found")
                 gr.Markdown("### What would the sampler do?")
-                self._funnel = gr.HTML(elem_id="funnel", apply_default_css=False, js_on_load=None)
+                self._funnel = plain_html("funnel")
                 for group, members in controls.by_group(_SHAPING).items():
                     with gr.Accordion(group, open=False) if group else gr.Column():
                         for setting in members:

@@ -14,6 +14,7 @@ from viz.ui import limits
 from viz.ui.job import Job, Showing
 from viz.ui.page import Page
 from viz.ui.panels import controls
+from viz.ui.parts import hinted_box
 from viz.ui.patches import Replace
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -34,14 +35,8 @@ class SettingsPanel:
         names = page.services.models.names
         with page.sidebar("settings", 380):
             self.model = page.remember(gr.Dropdown(names, label="Model", filterable=False, elem_id="model"))
-            self._typed_model = gr.Textbox(
-                label="Another model",
-                placeholder="Or type a hub id, folder or file",
-                show_label=False,
-                max_lines=1,
-                visible=False,
-                elem_id="typed-model",
-            )
+            hint = "Or type a hub id, folder or file"
+            self._typed_model = hinted_box("typed-model", "Another model", hint, visible=False)
             self._loaded_model = page.remember(gr.Textbox(names[0], visible=False, elem_id="loaded-model"))
             self.system = gr.Textbox(label="System prompt", lines=2, max_lines=8, elem_id="system")
             self._preset = gr.Radio(list(PRESETS), value="Balanced", label="Sampling", elem_id="preset")
@@ -51,7 +46,7 @@ class SettingsPanel:
                         value = _AT_FIRST.get(setting.name, setting.default)
                         one = controls.control(setting, "setting", value, with_help=bool(group))
                         self.controls[setting.name] = page.remember(one)
-                        page.needs([setting.name], one)
+                        page.needing[one] = [setting.name]
                     if not group:
                         self.count = gr.Slider(
                             1, MAX_REPLIES, 1, step=1, buttons=[], label="Replies at once", elem_id="count"
@@ -60,7 +55,7 @@ class SettingsPanel:
                         self._same_seed = gr.Checkbox(
                             label="Retries, edits and branches reuse the reply's seed", elem_id="same-seed"
                         )
-                page.needs([setting.name for setting in settings], fold)
+                page.needing[fold] = [setting.name for setting in settings]
         for one in (self.count, self._same_seed, self._preset):
             page.remember(one)
         self.inputs = [self.model, self.system, self.count, self._same_seed, *self.controls.values()]
@@ -74,7 +69,7 @@ class SettingsPanel:
         page.on(moved, self._name_preset, shaping, [self._preset], only_latest=True)
 
         inputs = [self.model, self._typed_model, self._loaded_model]
-        outputs = [*inputs, *self.pickers, *(block for _, block in [*page.needing, *page.excuses])]
+        outputs = [*inputs, *self.pickers, *page.needing, *page.excuses]
         page.on(self._typed_model.submit, self._type_model, inputs, outputs, view=page.status)
         page.on(self.model.input, self._choose_model, inputs, outputs, view=page.status)
         page.on(page.loaded, self._start, inputs, outputs, view=page.status)
@@ -120,7 +115,7 @@ class SettingsPanel:
         remembered = job.text(self.model, _MAX_NAME)
         is_offered = job.ticket.visitor.is_owner or remembered in job.services.models.names
         self._switch_model(job, remembered if is_offered else job.services.models.names[0])
-        for _, block in self._page.needing:
+        for block in self._page.needing:
             if job.outputs[block].get("visible"):  # it is already, and being told so would make the page build it
                 del job.outputs[block]
 
@@ -139,9 +134,9 @@ class SettingsPanel:
         model = job.model(name)
         self._offer_models(job, name)
         job.outputs[self._loaded_model] = name
-        for abilities, block in self._page.needing:
+        for block, abilities in self._page.needing.items():
             job.outputs[block] = gr.update(visible=not model.supports.isdisjoint(abilities))
-        for ability, note in self._page.excuses:
+        for note, ability in self._page.excuses.items():
             is_missing = ability not in model.supports
             job.outputs[note] = gr.update(visible=is_missing, value=model.why_not(ability) if is_missing else "")
         if name != job.inputs[self._loaded_model]:  # its ids would be other tokens now

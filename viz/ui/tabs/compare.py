@@ -14,10 +14,11 @@ from viz.ui.job import Job, Showing
 from viz.ui.page import Page
 from viz.ui.panels import Panels
 from viz.ui.tabs.scoring import ScoringTab
-from viz.ui.tabs.source import CHATS, COLUMN, LINES, WHOLE, SourceForm
+from viz.ui.tabs.source import CHATS, COLUMN, LINES, WHOLE
 
 _AS_IN_SETTINGS, _AS_LOADED = "The model in Settings", "As loaded"
 _MAX_NAME = 500
+_HINT = "Paste a text, to see where two models, or two contexts, disagree about it"
 
 
 class _Side(NamedTuple):
@@ -40,15 +41,7 @@ class CompareTab(ScoringTab):
     def __init__(self, page: Page, panels: Panels) -> None:
         super().__init__(page, panels)
         with gr.Column(elem_classes="scroll"):
-            page.why_not("score")
-            with gr.Column(elem_classes="task") as form:
-                self.source = SourceForm(
-                    page,
-                    self.name,
-                    [WHOLE, LINES, COLUMN, CHATS],
-                    "Paste a text, to see where two models, or two contexts, disagree about it",
-                    without="join",
-                )
+            with self.form("Compare", [WHOLE, LINES, COLUMN, CHATS], _HINT, without="join"):
                 self._models = _dropdowns("Model", "model", [_AS_IN_SETTINGS])
                 with gr.Accordion("Other models, arithmetic and servers", open=False, visible=False) as self._others:
                     self._typed = _boxes("Another model", "typed-model", "A hub id, folder or GGUF file")
@@ -58,10 +51,7 @@ class CompareTab(ScoringTab):
                     self._systems = _boxes("System prompt", "system", lines=2)
                     self._prompts = _boxes("Prompt", "context", lines=2)
                     self.add_switches()
-                with gr.Row():
-                    self.add_buttons("Compare")
             self.add_result()
-        page.needs(["score"], form)
         panels.settings.pickers += self._models
         for box in (*self._systems, *self._prompts):
             page.remember(box)

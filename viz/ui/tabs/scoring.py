@@ -1,6 +1,7 @@
 """What the Text and Compare tabs share: work starts, and its result is watched, shown, listed again and deleted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,9 @@ from viz.ui import limits
 from viz.ui.background import Background
 from viz.ui.events import OnRow
 from viz.ui.job import Job, Showing
-from viz.ui.page import Handler, Page, script, view
+from viz.ui.page import Handler, Page, ask_first
 from viz.ui.panels import Panels
+from viz.ui.parts import start_and_stop, view
 from viz.ui.patches import Replace
 from viz.ui.results import Facts, OpenResult, title_for
 from viz.ui.tabs.growth import GROWTH, Growth
@@ -32,11 +34,19 @@ class ScoringTab:
 
     name: str
     ranked_by: tuple[str, str]  # the words for the table's other order, and the column whose size gives it
-    source: SourceForm
 
     def __init__(self, page: Page, panels: Panels) -> None:
         self.page, self.panels = page, panels
         self.result_outputs: list[Block] = []
+
+    @contextmanager
+    def form(self, start: str, splits: Sequence[str], hint: str, without: str = "") -> Iterator[None]:
+        """The subclass's own fields go between the text and the button."""
+        with self.page.task("score"):
+            self.source = SourceForm(self.page, self.name, splits, hint, without)
+            yield
+            with gr.Row():
+                self.start, self.stop = start_and_stop(start)
 
     def add_switches(self) -> None:
         labels = {
@@ -52,10 +62,6 @@ class ScoringTab:
     def is_on(self, job: Job, switch: str) -> bool:
         return job.inputs[self.switches[switch]] is True
 
-    def add_buttons(self, label: str) -> None:
-        self.start = gr.Button(label, variant="primary", elem_classes="start")
-        self.stop = gr.Button("Stop", variant="primary", elem_classes="stop")
-
     def add_result(self) -> None:
         with gr.Row(elem_classes="result-actions", visible=False) as self._bar:
             self._saved = gr.Dropdown([], label="Saved results", show_label=False, elem_id=f"{self.name}-saved")
@@ -67,13 +73,12 @@ class ScoringTab:
         self._items = ItemsTable(self.name)
         self._words = WordsTable(self.page, self.name, self.ranked_by, self.result)
         self.view = view(f"{self.name}-result")
-        asking = [self._actions, self._confirmation]
-        self.result_outputs += [self._bar, self._saved, *asking, *self._items.outputs, self._words.fold]
+        self.result_outputs += [self._bar, self._saved, self._actions, self._confirmation]
+        self.result_outputs += [*self._items.outputs, self._words.fold]
         page = self.page
         page.on(export.click, self._export, [], self.panels.export.outputs, aside=self.view)
         page.on(self._items.table.select, self._show_row, aside=self.view)
-        delete.click(None, None, asking, js=script("showing", [False, True]))
-        keep.click(None, None, asking, js=script("showing", [True, False]))
+        ask_first(delete, keep, self._actions, self._confirmation)
         page.stop_on(self.stop.click, self.view)
         self.on(self.view.action("stale"), self._reopen)
         self.on(self._saved.input, self._open_saved, [self._saved])

@@ -15,6 +15,7 @@ from viz.readers.text import Source
 from viz.ui import limits
 from viz.ui.job import Job
 from viz.ui.page import Page
+from viz.ui.parts import hinted_box
 
 WHOLE, LINES, COLUMN, CHATS = "As one text", "Each line on its own", "A column of a table", "Chat data"
 CHOICE, CHOICES, PAIRS = "A choice after this prompt", "A choice for each row of a table", "Minimal pairs in a table"
@@ -49,10 +50,7 @@ _PICKERS = {
 class SourceForm:
     def __init__(self, page: Page, name: str, splits: Sequence[str], placeholder: str, without: str = "") -> None:
         prefix = "" if name == "text" else f"{name}-"
-        self.text = gr.Textbox(
-            label="Text", placeholder=placeholder, show_label=False, lines=4, max_lines=12, elem_id=f"{name}-text"
-        )
-        page.remember(self.text)
+        self.text = page.remember(hinted_box(f"{name}-text", "Text", placeholder, lines=4, most_lines=12))
         with gr.Row(elem_classes="pair"):
             self.file = gr.File(label="A text file", show_label=False, elem_id=f"{name}-file")
             self.split = gr.Dropdown(

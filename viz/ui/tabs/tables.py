@@ -16,7 +16,8 @@ from viz.render.rows import Row
 from viz.render.tables import table
 from viz.ui.job import Job
 from viz.ui.limits import MAX_LISTED_ITEMS
-from viz.ui.page import Page, view
+from viz.ui.page import Page
+from viz.ui.parts import data_frame, view
 from viz.ui.patches import Log, Replace
 from viz.ui.results import OpenResult
 
@@ -35,7 +36,7 @@ class ItemsTable:
     def __init__(self, name: str) -> None:
         with gr.Column(visible=False, elem_classes="items") as self._column:
             self._overview = view(f"{name}-overview")
-            self.table = _dataframe(f"{name}-items", show_search="search", column_widths=["64px", "32%"])
+            self.table = data_frame(f"{name}-items", show_search="search", column_widths=["64px", "32%"])
             gr.Markdown(_ITEMS_HELP, elem_classes="help")
         self.outputs = [self._column, self._overview, self.table]
 
@@ -88,7 +89,7 @@ class WordsTable:
         orders = [ranked_by[0], _IN_ORDER, *([_FIELDS] if name == "text" else [])]
         with gr.Accordion("Words", open=False, visible=False, elem_classes="words") as self.fold:
             self._order = gr.Radio(orders, value=orders[0], label="Order", show_label=False, elem_id=f"{name}-order")
-            self._table = _dataframe(f"{name}-words")
+            self._table = data_frame(f"{name}-words")
             gr.Markdown(_WORDS_HELP, elem_classes="help")
         page.on([self.fold.expand, self._order.input], self._list_words, [self._order], [self._table])
 
@@ -107,10 +108,6 @@ class WordsTable:
         if order != _FIELDS and result.length:
             for note in dict.fromkeys(note for trace in traces_of(result.item(0)) for note in word_notes(trace)):
                 job.warn(note)
-
-
-def _dataframe(name: str, **options: Any) -> gr.Dataframe:
-    return gr.Dataframe(interactive=False, max_height=340, latex_delimiters=[], buttons=[], elem_id=name, **options)
 
 
 def _value(names: Sequence[str], rows: Iterable[Row]) -> dict[str, Any]:

@@ -13,11 +13,15 @@ from viz.ui.events import Consent, Forcing
 from viz.ui.job import Job, Showing
 from viz.ui.page import Page
 from viz.ui.panels import Panels
-from viz.ui.panels.chats import connect_opening, saved_file_button
+from viz.ui.panels.chats import saved_file_button
+from viz.ui.parts import hinted_box
 from viz.ui.results import Facts, OpenResult, title_for
 from viz.ui.tabs.growth import Growth
 from viz.ui.tabs.scoring import ScoringTab
-from viz.ui.tabs.source import CHATS, CHOICE, CHOICES, COLUMN, LINES, PAIRS, WHOLE, SourceForm
+from viz.ui.tabs.source import CHATS, CHOICE, CHOICES, COLUMN, LINES, PAIRS, WHOLE
+
+_HINT = "Paste a text, to see how likely the model finds each of its tokens"
+_CONTEXT_HINT = "A prompt that the text answers. The model sees it, and it isn't scored."
 
 
 class TextTab(ScoringTab):
@@ -27,30 +31,13 @@ class TextTab(ScoringTab):
     def __init__(self, page: Page, panels: Panels) -> None:
         super().__init__(page, panels)
         with gr.Column(elem_classes="scroll"):
-            page.why_not("score")
-            with gr.Column(elem_classes="task") as form:
-                self.source = SourceForm(
-                    page,
-                    self.name,
-                    [WHOLE, LINES, COLUMN, CHATS, CHOICE, CHOICES, PAIRS],
-                    "Paste a text, to see how likely the model finds each of its tokens",
-                )
-                with gr.Accordion("Context and first word", open=False):
-                    self._context = gr.Textbox(
-                        label="Context",
-                        placeholder="A prompt that the text answers. The model sees it, and it isn't scored.",
-                        show_label=False,
-                        lines=2,
-                        elem_id="text-context",
-                    )
-                    self.add_switches()
-                with gr.Row():
-                    self.add_buttons("Score")
-            saved_file = saved_file_button("open-result")
+            splits = [WHOLE, LINES, COLUMN, CHATS, CHOICE, CHOICES, PAIRS]
+            with self.form("Score", splits, _HINT), gr.Accordion("Context and first word", open=False):
+                self._context = hinted_box("text-context", "Context", _CONTEXT_HINT, lines=2, most_lines=20)
+                self.add_switches()
+            saved_file_button(page, "open-result")
             self.add_result()
-        page.needs(["score"], form)
         page.remember(self._context)
-        connect_opening(page, saved_file)
 
         settings = panels.settings.inputs
         form_inputs = [*self.source.inputs, self._context, *self.switches.values()]

@@ -13,8 +13,9 @@ from viz.render.assets import render
 from viz.render.passage import passage
 from viz.ui.events import OnRow
 from viz.ui.job import Job, Showing, Stopped
-from viz.ui.page import Page, view
+from viz.ui.page import Page
 from viz.ui.panels import Panels
+from viz.ui.parts import data_frame, start_and_stop, view
 from viz.ui.patches import Replace
 lazy from viz.analysis.audit.indicators import parse_ids
 lazy from viz.analysis.audit.running import Audit
@@ -32,21 +33,12 @@ class VocabularyTab:
     def __init__(self, page: Page, panels: Panels) -> None:
         self._settings, self._export = panels.settings, panels.export
         with gr.Column(elem_classes="scroll"):
-            page.why_not("logits")
-            with gr.Column(elem_classes="task") as form:
+            with page.task("logits"):
                 gr.Markdown(_INTRODUCTION)
                 with gr.Row():
-                    self._top = gr.Textbox(
-                        label="Candidates to verify", placeholder="all", max_lines=1, elem_id="top-count"
-                    )
-                    self._reference = gr.Textbox(
-                        label="Reference ids",
-                        placeholder="automatic, or 177-187",
-                        max_lines=1,
-                        elem_id="reference",
-                    )
-                    start = gr.Button("Audit", variant="primary", elem_classes="start")
-                    stop = gr.Button("Stop", variant="primary", elem_classes="stop")
+                    self._top = _box("top-count", "Candidates to verify", "all")
+                    self._reference = _box("reference", "Reference ids", "automatic, or 177-187")
+                    start, stop = start_and_stop("Audit")
             summary = view("vocabulary-result")
             with gr.Column(visible=False, elem_id="listings") as self._listings:
                 self._kind = gr.Radio(
@@ -55,21 +47,13 @@ class VocabularyTab:
                 self._search = gr.Textbox(
                     label="Search the table", placeholder="Search the table", show_label=False, max_lines=1
                 )
-                self._table = gr.Dataframe(
-                    interactive=False,
-                    max_height=420,
-                    max_chars=32,
-                    latex_delimiters=[],
-                    buttons=[],
-                    elem_id="tokens",
-                )
+                self._table = data_frame("tokens", 420, max_chars=32)
                 attempts = view("attempts")
                 with gr.Row(elem_classes="result-actions"):
                     self._form = gr.Dropdown(
                         list(_FILES), label="Save as", show_label=False, filterable=False, elem_id="audit-form"
                     )
                     save = gr.Button("Save")
-        page.needs(["logits"], form)
         inputs, outputs = [self._settings.model, self._kind, self._search], [self._listings, self._kind, self._table]
         page.on(
             start.click, self._audit, [*inputs, self._top, self._reference], outputs, view=summary, unless_busy=True
@@ -165,6 +149,10 @@ class VocabularyTab:
         report = self._report(job)
         name = f"vocabulary-{report.subject.model.rpartition('/')[2]}.{ending}"
         self._export.send(job, name, rendering.export(report, form))
+
+
+def _box(name: str, label: str, hint: str) -> gr.Textbox:
+    return gr.Textbox(label=label, placeholder=hint, max_lines=1, elem_id=name)
 
 
 def _sortable(column: str, cell: str) -> object:

@@ -3,8 +3,9 @@
 import gradio as gr
 
 from viz.render.assets import render
-from viz.ui.page import Page, script, view
+from viz.ui.page import Page, script
 from viz.ui.panels import Panels
+from viz.ui.parts import hinted_box, view
 from viz.ui.tabs.chat.browsing import Browsing
 from viz.ui.tabs.chat.replying import EXAMPLES, Replying
 from viz.ui.tabs.chat.stepping import Stepping
@@ -28,15 +29,8 @@ class ChatTab:
                     elem_id="examples",
                 )
         reminder = gr.Button(visible=False, elem_id="system-reminder")
-        box = gr.Textbox(
-            label="Message",
-            placeholder="Send a message",
-            show_label=False,
-            max_lines=10,
-            submit_btn="Send",
-            stop_btn="Stop",
-            autofocus=True,
-            elem_id="prompt",
+        box = hinted_box(
+            "prompt", "Message", "Send a message", most_lines=10, submit_btn="Send", stop_btn="Stop", autofocus=True
         )
         page.remember(box)
         settings, chats = panels.settings, panels.chats
