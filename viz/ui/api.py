@@ -30,7 +30,8 @@ def add_endpoints(services: Services) -> None:
             yield Job(services, ticket)
 
     def named(job: Job, name: str | None) -> Model:
-        return job.model(limits.check_length(name or services.models.names[0], "The model's name", 500))
+        name = name or services.models.names[0]
+        return job.model(limits.check_length(name, "The model's name", limits.MAX_NAME_CHARACTERS))
 
     def generate(
         request: gr.Request, prompt: str | list[Any], settings: Json | None = None, model: str | None = None
@@ -93,9 +94,10 @@ def _text(text: object) -> str:
 def _checked(prompt: Any) -> Prompt:
     if not isinstance(prompt, list):
         return limits.check_length(prompt, "The prompt")
-    if any(isinstance(message, dict) for message in prompt) and len(prompt) > limits.MAX_IMPORTED_MESSAGES:
+    messages = [message for message in prompt if isinstance(message, dict)]  # or else they are ids
+    if len(messages) > limits.MAX_IMPORTED_MESSAGES:
         raise InputError(f"A prompt has at most {limits.MAX_IMPORTED_MESSAGES:,} messages.")
-    for message in prompt:
-        for name, value in message.items() if isinstance(message, dict) else ():
+    for message in messages:
+        for name, value in message.items():
             limits.check_length("" if name == "ids" else str(value or ""), "A message")
     return prompt

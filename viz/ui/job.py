@@ -65,6 +65,10 @@ class Job:
     def visitor(self) -> str:
         return self.ticket.visitor.name
 
+    @property
+    def is_owner(self) -> bool:
+        return self.ticket.visitor.is_owner
+
     def text(self, box: Component, limit: int = limits.MAX_MESSAGE_CHARACTERS) -> str:
         return limits.check_length(self.inputs[box] or "", str(box.label), limit)
 
@@ -94,16 +98,16 @@ class Job:
         self.services.running.start_job(self.ticket)
 
     def check_room(self) -> None:
-        if not self.ticket.visitor.is_owner:
+        if not self.is_owner:
             self.services.library.check_room(self.visitor)
 
     def model(self, name: str, *, may_load: bool = True) -> Model:
         """Waits for the model, and shows how its loading goes."""
-        models, is_owner = self.services.models, self.ticket.visitor.is_owner
+        models = self.services.models
         if not may_load and not models.loaded(name) and name != models.names[0]:
             raise ModelNeeded(name)
         self.take_slot()
-        slot = models.request(name, is_shared=not is_owner)
+        slot = models.request(name, is_shared=not self.is_owner)
         if not slot.settled.is_set():
             while not slot.settled.wait(0.2):
                 self.progress(slot.share, f"{name}: {slot.stage}")
@@ -113,7 +117,7 @@ class Job:
         if slot.error:
             raise slot.error
         assert slot.model
-        return slot.model if is_owner else slot.model.for_visitor(self.visitor)
+        return slot.model if self.is_owner else slot.model.for_visitor(self.visitor)
 
     def model_of(self, trace: Trace, *, may_load: bool) -> Model:
         return self.model(self.services.models.name_for(trace), may_load=may_load)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from markupsafe import Markup
 
@@ -62,7 +61,7 @@ class OpenResult:
     def __iter__(self) -> Iterator[Result]:
         with self.lock:
             saved, unsaved, held = self.length - len(self._unsaved), list(self._unsaved), dict(self._held)
-        if saved <= len(held) and all(position in held for position in range(saved)):
+        if all(position in held for position in range(saved)):
             yield from (held[position] for position in range(saved))
         else:
             stored = self._store.items(self._owner, self._saved_id, 0, saved)
@@ -70,9 +69,12 @@ class OpenResult:
         yield from unsaved
 
     @property
+    def only(self) -> Result | None:
+        return self.item(0) if self.length == 1 and not self.facts.is_listed else None
+
+    @property
     def document(self) -> Document:
-        only = self.item(0) if self.length == 1 and not self.facts.is_listed else None
-        return only if isinstance(only, Comparison) else self
+        return self.only if isinstance(self.only, Comparison) else self
 
     def add(self, item: Result) -> None:
         with self.lock:
@@ -160,12 +162,11 @@ class Results:
         self._writer = ThreadPoolExecutor(1)  # a long text takes seconds to write again
 
     def create(self, owner: str, tab: str, title: str, facts: Facts) -> OpenResult:
-        extras: dict[str, Any] = vars(facts)
         try:
-            saved_id, trouble = self._store.create(owner, tab, title, extras), ""
+            saved_id, trouble = self._store.create(owner, tab, title, vars(facts)), ""
         except StoreError as error:
             saved_id, trouble = new_id(), str(error)
-        result = OpenResult(self._store, owner, SavedResult(saved_id, tab, title, "running", 0, extras))
+        result = OpenResult(self._store, owner, SavedResult(saved_id, tab, title, "running", 0, vars(facts)))
         result.trouble = trouble
         self._running[owner, result.key] = result
         return result
@@ -181,7 +182,7 @@ class Results:
 
     def finish(self, owner: str, result: OpenResult, state: State) -> None:
         result.save(state)
-        if self._running.get((owner, result.key)):
+        if (owner, result.key) in self._running:  # or else it has been deleted
             self._keep(owner, result)
             del self._running[owner, result.key]
 

@@ -75,7 +75,7 @@ def saved_file_button(page: Page, name: str) -> None:
     def open_saved(job: Job) -> None:
         """A JSON export, or a saved API response. The tab that it belongs in is told to show it."""
         job.take_slot()
-        limit = limits.MAX_OPENED_BYTES if job.ticket.visitor.is_owner else limits.MAX_OPENED_BYTES_SHARED
+        limit = limits.MAX_OPENED_BYTES if job.is_owner else limits.MAX_OPENED_BYTES_SHARED
         source = job.source(button, limit=limit)
         document = parse(source.text, source.name, source.notes)
         job.check_room()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import gradio as gr
 
@@ -65,19 +66,10 @@ class ExportPanel:
         form, _, by = choice.removesuffix(" corrected").partition(" ")
         document, is_one_reply = _document(job, key), "/" in key
         with_context = not is_one_reply or job.inputs[self._with_context] is True
-        outline, group_by = (
-            (document.outline, document.facts.group_by) if isinstance(document, OpenResult) else (None, None)
-        )
-        parts = export(
-            document,
-            form,
-            by or "token",
-            outline=outline,
-            group_by=group_by,
-            space_correction=choice == _CORRECTED,
-            with_context=with_context,
-        )
-        self.send(job, file_name(document, form, by or "token"), parts)
+        options: dict[str, Any] = {"space_correction": choice == _CORRECTED, "with_context": with_context}
+        if isinstance(document, OpenResult):
+            options |= {"outline": document.outline, "group_by": document.facts.group_by}
+        self.send(job, file_name(document, form, by), export(document, form, by, **options))
 
 
 def _choices(labels: dict[str, str]) -> list[tuple[str, str]]:

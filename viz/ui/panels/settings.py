@@ -24,7 +24,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "Untouched": {},
 }
 _AT_FIRST = PRESETS["Balanced"] | {"max_tokens": 512}
-_MAX_NAME = 500
 
 
 class SettingsPanel:
@@ -74,11 +73,14 @@ class SettingsPanel:
         page.on(self.model.input, self._choose_model, inputs, outputs, view=page.status)
         page.on(page.loaded, self._start, inputs, outputs, view=page.status)
 
+    def model_name(self, job: Job) -> str:
+        return job.text(self.model, limits.MAX_NAME_CHARACTERS)
+
     def chosen_model(self, job: Job) -> Model:
-        return job.model(job.text(self.model, _MAX_NAME))
+        return job.model(self.model_name(job))
 
     def is_chosen(self, job: Job, model: Model) -> bool:
-        chosen = job.services.models.loaded(job.text(self.model, _MAX_NAME))
+        chosen = job.services.models.loaded(self.model_name(job))
         return chosen is not None and chosen.name == model.name
 
     def options(self, job: Job, model: Model, earlier: Trace | None = None) -> dict[str, Any]:
@@ -112,18 +114,18 @@ class SettingsPanel:
     def _start(self, job: Job) -> Showing:
         self._show_model(job, None)
         yield
-        remembered = job.text(self.model, _MAX_NAME)
-        is_offered = job.ticket.visitor.is_owner or remembered in job.services.models.names
+        remembered = self.model_name(job)
+        is_offered = job.is_owner or remembered in job.services.models.names
         self._switch_model(job, remembered if is_offered else job.services.models.names[0])
         for block in self._page.needing:
             if job.outputs[block].get("visible"):  # it is already, and being told so would make the page build it
                 del job.outputs[block]
 
     def _choose_model(self, job: Job) -> None:
-        self._switch_model(job, job.text(self.model, _MAX_NAME))
+        self._switch_model(job, self.model_name(job))
 
     def _type_model(self, job: Job) -> None:
-        if not (name := job.text(self._typed_model, _MAX_NAME).strip()):
+        if not (name := job.text(self._typed_model, limits.MAX_NAME_CHARACTERS).strip()):
             raise InputError("Type a model's hub id, or the path of its folder.")
         self._switch_model(job, name)
         job.outputs[self._typed_model] = gr.update(value="", visible=True)
@@ -148,10 +150,9 @@ class SettingsPanel:
         job.announce(unsupported=sorted(ABILITIES.keys() - model.supports))
 
     def _offer_models(self, job: Job, chosen: str) -> None:
-        is_owner = job.ticket.visitor.is_owner
-        names = list(dict.fromkeys([*job.services.models.offered(is_shared=not is_owner), chosen]))
+        names = list(dict.fromkeys([*job.services.models.offered(is_shared=not job.is_owner), chosen]))
         job.outputs[self.model] = gr.update(choices=names, value=chosen)
-        job.outputs[self._typed_model] = gr.update(visible=is_owner)
+        job.outputs[self._typed_model] = gr.update(visible=job.is_owner)
         for picker in self.pickers:
             job.outputs[picker] = gr.update(choices=[picker.choices[0], *names])
 

@@ -11,13 +11,13 @@ from viz.backends import load
 from viz.backends.model import DTYPES, Model
 from viz.core.errors import InputError
 from viz.ui.job import Job, Showing
+from viz.ui.limits import MAX_NAME_CHARACTERS
 from viz.ui.page import Page
 from viz.ui.panels import Panels
 from viz.ui.tabs.scoring import ScoringTab
 from viz.ui.tabs.source import CHATS, COLUMN, LINES, WHOLE
 
 _AS_IN_SETTINGS, _AS_LOADED = "The model in Settings", "As loaded"
-_MAX_NAME = 500
 _HINT = "Paste a text, to see where two models, or two contexts, disagree about it"
 
 
@@ -61,20 +61,20 @@ class CompareTab(ScoringTab):
         self.on(self.start.click, self._compare, inputs, unless_busy=True)
 
     def _offer_others(self, job: Job) -> None:
-        job.outputs[self._others] = gr.update(visible=job.ticket.visitor.is_owner)
+        job.outputs[self._others] = gr.update(visible=job.is_owner)
 
     def _side(self, job: Job, side: int) -> _Side:
         picked, typed, dtype, server = (
-            job.text(fields[side], _MAX_NAME).strip()
+            job.text(fields[side], MAX_NAME_CHARACTERS).strip()
             for fields in (self._models, self._typed, self._dtypes, self._servers)
         )
         dtype = "" if dtype == _AS_LOADED else dtype
-        if (typed or dtype or server) and not job.ticket.visitor.is_owner:
+        if (typed or dtype or server) and not job.is_owner:
             raise InputError("A shared app compares only the models in its list.")
         if server and os.environ.get("TOKENHUE_API_KEY") and job.services.models.server not in (None, server):
             raise InputError("That server would be sent the key that is meant for --server. Start without the key.")
         if picked == _AS_IN_SETTINGS:
-            picked = job.text(self.panels.settings.model, _MAX_NAME)
+            picked = self.panels.settings.model_name(job)
         return _Side(typed if typed or server else picked, dtype, server)
 
     def _compare(self, job: Job) -> Showing:

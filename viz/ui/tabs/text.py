@@ -53,7 +53,7 @@ class TextTab(ScoringTab):
 
     def show(self, job: Job, result: OpenResult | None, *, keeps_item: bool = False) -> None:
         super().show(job, result, keeps_item=keeps_item)
-        only = result.item(0) if result and result.length == 1 and not result.facts.is_listed else None
+        only = result and result.only
         job.outputs[self._back] = gr.update(visible=bool(result and result.facts.earlier))
         job.outputs[self._continue] = gr.update(visible=isinstance(only, Trace) and only.server != SAVED_RESPONSE)
 

@@ -86,7 +86,7 @@ class VocabularyTab:
 
     def _show_saved(self, job: Job) -> None:
         """What earlier audits of the model found."""
-        name = job.text(self._settings.model)
+        name = self._settings.model_name(job)
         model = job.services.models.loaded(name)
         if report := job.services.reports.get(job.visitor, name):
             self._show(job, report)
@@ -99,7 +99,7 @@ class VocabularyTab:
     def _start(self, job: Job, top: int | None, reference_ids: list[int] | None) -> Audit:
         model = self._local_model(job)
         audit = Audit(model, top, reference_ids, lambda stage, share: job.progress(share, stage.capitalize()))
-        job.services.reports.put(job.visitor, job.text(self._settings.model), audit.report)
+        job.services.reports.put(job.visitor, self._settings.model_name(job), audit.report)
         return audit
 
     def _local_model(self, job: Job) -> Model:
@@ -108,7 +108,7 @@ class VocabularyTab:
         return model
 
     def _report(self, job: Job) -> Report:
-        if report := job.services.reports.get(job.visitor, job.text(self._settings.model)):
+        if report := job.services.reports.get(job.visitor, self._settings.model_name(job)):
             return report
         raise InputError("There is no report on this model in memory. Run the audit again: its verdicts are kept.")
 

@@ -40,18 +40,16 @@ class Browsing:
 
     def reopen(self, job: Job) -> None:
         """After a reload, or a change in how it is drawn."""
+        if not job.state.conversation:
+            _show_nothing(job)
+            return
         try:
             writer = Writer(job, job.state.conversation, adds=False)
         except TokenhueError:
             _show_nothing(job)
             raise
-        if not job.state.conversation:
-            _show_nothing(job)
-        else:
-            conversation, leaf = writer.conversation, job.state.leaf
-            writer.show(
-                None, conversation.subtree(leaf)[-1].id if leaf and leaf in conversation.turns else conversation.leaf
-            )
+        conversation, leaf = writer.conversation, job.state.leaf or ""
+        writer.show(None, conversation.subtree(leaf)[-1].id if leaf in conversation.turns else conversation.leaf)
 
     def delete(self, job: Job) -> None:
         job.services.library.delete(job.visitor, job.state.conversation or "")
