@@ -4,7 +4,7 @@ import { make } from "./dom.js";
  * The shapes that viz/render/spans.py, elements.py and body.py declare.
  * @typedef {[label: string, logprob: ?number, sampledOrCutBy?: number | string]} Row
  * @typedef {{forced?: boolean, isLowerBound?: boolean, pieces?: number, remark?: string,
- *   versus?: [other: ?number, bits: number, kl: ?number]}} Details
+ *   versus?: [other: number, bits: number, kl: ?number]}} Details
  * @typedef {[top: Row[], chosen: Row | number, rank: ?number, perplexity: ?number, details: Details]} TokenRecord
  * @typedef {{path: number[], drop: number, html: string}} Edit
  * @typedef {{records: TokenRecord[], clear: boolean, edits: Edit[]}} Update

@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 from markupsafe import Markup
 
 from viz.core.model_names import public_name
+from viz.core.settings import CUTS
 from viz.core.trace import SAVED_RESPONSE
 from viz.render import formats
 from viz.render.findings import page_data
@@ -26,16 +27,11 @@ _environment = Environment(
     auto_reload=False,
 )
 _environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-_environment.filters.update(
-    {
-        name: getattr(formats, name)
-        for name in ("cell", "label", "markdown_safe", "number", "percent", "sampled", "share")
-    }
-)
+_FORMATS = ("cell", "label", "markdown_safe", "number", "percent", "sampled", "share")
+_environment.filters |= {name: getattr(formats, name) for name in _FORMATS}
 _environment.filters.update(public_name=public_name, page_data=page_data)
-_environment.globals.update(
-    FINISHES=formats.FINISHES, PROBABILITIES=formats.PROBABILITIES, STAGES=formats.STAGES, SAVED_RESPONSE=SAVED_RESPONSE
-)
+_environment.globals.update(FINISHES=formats.FINISHES, PROBABILITIES=formats.PROBABILITIES)
+_environment.globals.update(CUTS=CUTS, SAVED_RESPONSE=SAVED_RESPONSE)
 
 
 def styles(*names: str) -> Markup:
@@ -60,7 +56,3 @@ def bundle(*names: str) -> Markup:
 
 def render(template: str, **values: Any) -> Markup:
     return Markup(_environment.get_template(template).render(values))
-
-
-def macros(template: str) -> Any:
-    return _environment.get_template(template).module

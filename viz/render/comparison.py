@@ -1,11 +1,10 @@
 """Two scorings of one text, side by side, each token carrying its difference from the other side."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from markupsafe import Markup
 
-from viz.core.comparison import Comparison, Stretch
+from viz.core.comparison import Comparison
 from viz.core.trace import Trace
 from viz.render import formats
 from viz.render.assets import render
@@ -14,31 +13,32 @@ from viz.render.spans import Details, Remarks, Spans, no_remarks
 
 
 class _SideSpans(Spans):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.counterparts: dict[int, tuple[Stretch, int | None, float | None]] = {}  # the other side's index, and KL
+    counterparts: dict[int, tuple[int, float, float | None]]  # where both sides scored: the other's index, bits, KL
 
     def measures(self, index: int) -> dict[str, float]:
-        difference = self.counterparts[index][0].difference if index in self.counterparts else None
-        return super().measures(index) | ({} if difference is None else {"d": difference})
+        difference = {"d": self.counterparts[index][1]} if index in self.counterparts else {}
+        return super().measures(index) | difference
 
     def details(self, index: int) -> Details:
         details = super().details(index)
-        stretch, other, kl = self.counterparts.get(index, (None, None, None))
-        if stretch and stretch.difference is not None:
-            details["versus"] = (other, round(stretch.difference, 2), kl and round(kl, 3))
+        if index in self.counterparts:
+            other, bits, kl = self.counterparts[index]
+            details["versus"] = (other, round(bits, 2), kl and round(kl, 3))
         return details
 
 
 def _side(comparison: Comparison, trace: Trace, remarks: Remarks, *, is_a: bool) -> Spans:
     spans = _SideSpans.of(trace, remarks(trace.revision))
+    spans.counterparts = {}
     for stretch in comparison.stretches:
+        if stretch.difference is None:
+            continue
         own, other = (stretch.a, stretch.b) if is_a else (stretch.b, stretch.a)
         for place, index in enumerate(own):
             # Where the tokenizers split differently, the two sides share only the stretch's first prediction.
             place = place if stretch.kl is not None and len(own) == len(other) else 0
             kl = None if stretch.kl is None else comparison.kl[stretch.a[place]]
-            spans.counterparts[index] = (stretch, other[place] if other else None, kl)
+            spans.counterparts[index] = (other[place], stretch.difference, kl)
     return spans
 
 

@@ -21,7 +21,6 @@ FINISHES: dict[Finish, str] = {
     "unknown": "ended for an unknown reason",
     "scored": "scored",
 }
-STAGES = CUTS
 PROBABILITIES: dict[Probabilities, str] = {
     "raw": "raw probabilities",
     "tempered": "probabilities after temperature",
@@ -89,7 +88,7 @@ def _scientific(logarithm: float) -> str:
 def sampled(candidate: Candidate) -> str:
     """The chance after the sampler's stages, or the name of the stage that cut the token."""
     if candidate.cut_by:
-        return f"cut by {STAGES[candidate.cut_by]}"
+        return f"cut by {CUTS[candidate.cut_by]}"
     if candidate.sampled_probability is None:
         return ""
     return probability(math.log(candidate.sampled_probability)) if candidate.sampled_probability else "<1e-300"

@@ -9,10 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # the command's --help lists the scales, and must not wait for pydantic
-    from viz.core.tokens import Token
+lazy from viz.core.tokens import Token  # the command's --help lists the scales, and must not wait for pydantic
 
 Colour = tuple[int, int, int]
 DEFAULT_STEEPNESS = 15

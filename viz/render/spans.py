@@ -8,6 +8,7 @@ from html import escape as escape_html
 from itertools import accumulate
 from typing import Self, TypedDict
 
+from viz.core.settings import CUTS
 from viz.core.tokens import Candidate, Token, pieces_ending_at
 from viz.core.trace import Trace
 from viz.render import formats
@@ -24,7 +25,7 @@ class Details(TypedDict, total=False):
     isLowerBound: bool  # of the step perplexity
     pieces: int  # of the character that this token completes
     remark: str
-    versus: tuple[int | None, float, float | None]  # in a comparison: the other side's index, bits, and KL
+    versus: tuple[int, float, float | None]  # in a comparison: the other side's index, bits, and KL
 
 
 # Tuples, as names would double an export's size. static/viewer/passage.js reads them.
@@ -177,7 +178,7 @@ def _row(candidate: Candidate) -> Row:
     if logprob is not None:
         logprob = round(max(logprob, formats.RULED_OUT) * 1e7) / 1e7  # several times quicker than round(logprob, 7)
     if candidate.cut_by:
-        return label, logprob, formats.STAGES[candidate.cut_by]
+        return label, logprob, CUTS[candidate.cut_by]
     sampled = candidate.sampled_probability
     if sampled is None:
         return label, logprob

@@ -1,11 +1,11 @@
 """A table as CSV that a spreadsheet opens safely, and from which a program still gets the exact text."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from types import SimpleNamespace
 
 from viz.render.formats import harmless
 
@@ -23,15 +23,7 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]], unsafe:
         while name in header:
             name += "_json"
         header.append(name)
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-
-    def line(cells: Iterable[object]) -> str:
-        buffer.seek(0)
-        buffer.truncate()
-        writer.writerow(cells)
-        return buffer.getvalue()
-
+    line = csv.writer(SimpleNamespace(write=str)).writerow  # which returns what `write` returns
     yield _BOM + line(map(safe_cell, header))
     for row in rows:
         yield line([*(safe_cell(row.get(name)) for name in columns), *(_exact(row.get(name)) for name in copied)])

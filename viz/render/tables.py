@@ -15,7 +15,6 @@ from viz.render import provenance, rows
 from viz.render.rows import Row
 from viz.render.spreadsheet import safe_cell
 
-UNITS = tuple(rows.TRACE_COLUMNS)
 _MODEL_TEXT = re.compile(r"text|word|path|value|weakest|rather|top\d+")  # columns that can hold any text at all
 
 
@@ -75,7 +74,7 @@ def table(
     document: Document, by: str | None = None, *, space_correction: bool = False, outline: Outline | None = None
 ) -> Table:
     """With an `outline`, the results are read only as the rows are."""
-    if by not in (None, *UNITS):
+    if by not in (None, *rows.TRACE_COLUMNS):
         raise InputError(f"A row is a token, a word, a field or a text, not “{by}”.")
     results = results_in(document)
     if isinstance(document, Comparison):

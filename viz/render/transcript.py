@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from viz.core.conversation import Conversation, Turn
 from viz.core.tokens import shared_length
-from viz.render.assets import macros, render
+from viz.render.assets import render
 from viz.render.body import Revision, revision
 from viz.render.passage import open_passage, passage
 from viz.render.spans import Remarks, Spans, no_remarks
@@ -77,7 +77,8 @@ class Transcript:
     def _actions(self, turn: Turn, siblings: list[Turn], *, is_last: bool, is_chosen: bool) -> Markup:
         if not self.interactive or turn.is_open:
             return Markup()
-        return Markup(macros("app/actions.html").quiet(turn, self.key(turn), siblings, is_last, is_chosen, self.key))
+        place = {"siblings": siblings, "is_last": is_last, "is_chosen": is_chosen}
+        return render("app/actions.html", turn=turn, key=self.key(turn), key_of=self.key, **place)
 
     def _passage(self, turn: Turn, batch: list[Turn], actions: Markup, *, with_body: bool = True) -> Markup | None:
         if not turn.trace:
@@ -98,7 +99,7 @@ class Transcript:
             tokens_per_second=turn.tokens_per_second,
             brief=not is_reply,
             actions=actions,
-            more=Markup(macros("app/actions.html").more(turn, self.key(turn)) if actions and is_reply else ""),
+            more=render("app/more_actions.html", turn=turn, key=self.key(turn)) if actions and is_reply else Markup(),
             with_body=with_body,
         )
 
