@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -73,54 +74,53 @@ def sections(report: Report) -> Iterator[Section]:
         yield Section(title, caption if listing.out_of else "This vocabulary has none.", names, lines)
 
 
-def _headline(summary: dict[str, Any], is_running: bool) -> str:
-    if summary["trusted"] is False:
+def _headline(summary: SimpleNamespace, is_running: bool) -> str:
+    if summary.trusted is False:
         return (
-            f"These verdicts can't be trusted: the model also failed to repeat {summary['controls_failed']} of "
-            f"{summary['controls']} well-trained tokens. Go by the indicators alone."
+            f"These verdicts can't be trusted: the model also failed to repeat {summary.controls_failed} of "
+            f"{summary.controls} well-trained tokens. Go by the indicators alone."
         )
-    if not summary["tested"]:
+    if not summary.tested:
         status = "Verdicts appear in the tables below as they come." if is_running else "None has been tested."
-        return f"{summary['candidates']:,} tokens look suspect in the weights. {status}"
-    partial = f"Only {summary['tested']:,} of {summary['candidates']:,} candidates have been tested. "
-    return (partial if summary["tested"] < summary["candidates"] else "") + (
-        f"{summary['verified']:,} token{' is' if summary['verified'] == 1 else 's are'} verified as under-trained: "
+        return f"{summary.candidates:,} tokens look suspect in the weights. {status}"
+    partial = f"Only {summary.tested:,} of {summary.candidates:,} candidates have been tested. "
+    return (partial if summary.tested < summary.candidates else "") + (
+        f"{summary.verified:,} token{' is' if summary.verified == 1 else 's are'} verified as under-trained: "
         f"no prompt lifted the probability to {UNDER_TRAINED}. Special and single-byte tokens are counted apart."
     )
 
 
-def _facts(summary: dict[str, Any]) -> dict[str, str]:
-    ids = summary["reference_ids"]
-    shown = summary | {
-        "tied": "tied" if summary["tied"] else "untied",
-        "head_bias": "a head bias" if summary["head_bias"] else "no head bias",
-        "reference_ids": ", ".join(map(str, ids[:16])) + (f" and {len(ids) - 16:,} more" if len(ids) > 16 else ""),
+def _facts(summary: SimpleNamespace) -> dict[str, str]:
+    rows, width = summary.embedding_shape
+    ids = summary.reference_ids
+    listed_ids = ", ".join(map(str, ids[:16])) + (f" and {len(ids) - 16:,} more" if len(ids) > 16 else "")
+    facts = {
+        "Model": f"{summary.model}: {'tied' if summary.tied else 'untied'} embeddings of {rows:,} × {width:,}, "
+        f"{'a' if summary.head_bias else 'no'} head bias; revision {summary.revision}",
+        "Tokenizer": f"{summary.vocabulary_size:,} tokens, {summary.tokenizer_class} ({summary.tokenizer_type}); "
+        f"bytes: {summary.byte_handling}",
+        "Indicator": f"{summary.indicator}: mean {summary.indicator_mean:.3f}, "
+        f"standard deviation {summary.indicator_std:.3f}",
+        "Reference": f"{summary.reference} ({listed_ids})",
+        "Candidates": f"{summary.candidates:,}, of which {summary.non_special:,} non-special",
+        "Single-byte": f"{summary.single_byte}",
+        "Special": f"{summary.special:,}",
     }
-    lines = {
-        "Model": "{model}: {tied} embeddings of {embedding_shape[0]:,} × {embedding_shape[1]:,}, {head_bias}; "
-        "revision {revision}",
-        "Tokenizer": "{vocabulary_size:,} tokens, {tokenizer_class} ({tokenizer_type}); bytes: {byte_handling}",
-        "Indicator": "{indicator}: mean {indicator_mean:.3f}, standard deviation {indicator_std:.3f}",
-        "Reference": "{reference} ({reference_ids})",
-        "Candidates": "{candidates:,}, of which {non_special:,} non-special",
-        "Single-byte": "{single_byte}",
-        "Special": "{special:,}",
-    }
-    if summary["tested"]:
-        lines["Candidates"] += "; {tested:,} tested; {verified:,} non-special verified"
-        lines["Controls"] = "{controls_failed} of {controls} well-trained tokens failed the same test"
-    if summary["soft_threshold"] is not None:
-        lines["Candidates"] += ", {under_soft_threshold} under the soft threshold"
-    if summary["median_threshold"] is not None:
-        lines["Single-byte"] += ", of which {single_byte_under_median} under the median threshold"
-        lines["Special"] += ", of which {special_under_median} under the median threshold"
-    return {name: line.format_map(shown) for name, line in lines.items()}
+    if summary.tested:
+        facts["Candidates"] += f"; {summary.tested:,} tested; {summary.verified:,} non-special verified"
+        facts["Controls"] = f"{summary.controls_failed} of {summary.controls} well-trained tokens failed the same test"
+    if summary.soft_threshold is not None:
+        facts["Candidates"] += f", {summary.under_soft_threshold} under the soft threshold"
+    if summary.median_threshold is not None:
+        facts["Single-byte"] += f", of which {summary.single_byte_under_median} under the median threshold"
+        facts["Special"] += f", of which {summary.special_under_median} under the median threshold"
+    return facts
 
 
 def _view(report: Report, is_running: bool = False) -> dict[str, Any]:
-    summary = report.summary
-    parts = {"headline": _headline(summary, is_running), "facts": _facts(summary), "sections": list(sections(report))}
-    return parts | {"report": report, "open_rows": OPEN_ROWS}
+    summary = SimpleNamespace(**report.summary)
+    words = {"headline": _headline(summary, is_running), "facts": _facts(summary)}
+    return words | {"report": report, "sections": list(sections(report)), "open_rows": OPEN_ROWS}
 
 
 def content(report: Report, *, with_tables: bool = True, is_running: bool = False) -> Markup:

@@ -33,9 +33,7 @@ def to_html(nodes: Sequence[Node]) -> str:
 
 
 def edits(old: Sequence[Node], new: Sequence[Node], path: Sequence[int] = ()) -> Iterator[Edit]:
-    kept = 0
-    if old == new[: len(old)]:  # the usual case, at the speed of C
-        kept = len(old)
+    kept = len(old) if old == new[: len(old)] else 0  # the usual case, at the speed of C
     for before, after in zip(old[kept:], new[kept:], strict=False):
         if before != after:
             if isinstance(before, str) or isinstance(after, str):

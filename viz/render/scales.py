@@ -82,11 +82,12 @@ class Scale:
         gradients = self.safe if safe else self.standard
         if any(gradient.measure not in measures for gradient in gradients):
             return None
-        red, green, blue = (
-            min(max(int(sum(g.channel(index, measures[g.measure], steepness) for g in gradients) + 1e-9), 0), 255)
-            for index in range(3)
-        )
-        return red, green, blue
+
+        def channel(index: int) -> int:
+            total = sum(gradient.channel(index, measures[gradient.measure], steepness) for gradient in gradients)
+            return min(max(int(total + 1e-9), 0), 255)
+
+        return channel(0), channel(1), channel(2)
 
 
 def css_channels(gradients: Sequence[Gradient]) -> str:

@@ -151,11 +151,10 @@ def _traces_table(traces: Iterable[Trace], by: str, space_correction: bool, outl
             parts = iter([rows.text_row(trace)])
         else:
             parts = rows.token_rows(trace) if by == "token" else rows.field_rows(trace)
-        count = 0
+        row = None
         for row in parts:
-            count += 1
             yield repeated | row
-        if not count and trace.is_partial:  # or the table would look whole without it
+        if row is None and trace.is_partial:  # or the table would look whole without it
             yield repeated | {"text": ""}
 
     return columns.table(map(rows_of, traces))

@@ -37,8 +37,7 @@ class Terminal:
 
     def paint(self, text: str, measures: Mapping[str, float], scale: str | None = None) -> str:
         text = formats.harmless(text)
-        colour = self._system and SCALES[scale or self._scale].colour(measures, safe=self._safe)
-        if not (colour and self._system):
+        if not self._system or not (colour := SCALES[scale or self._scale].colour(measures, safe=self._safe)):
             return text
         before, after = _codes(colour, self._system)
         return _LINE.sub(lambda line: before + line[0] + after, text)
@@ -96,10 +95,8 @@ class Terminal:
             measures = {} if stretch.difference is None else {"d": stretch.difference}
             yield self.paint(stretch.text, measures, "difference")
         if self._system:
-            legend = SCALES["difference"].legend
-            yield "\n\n" + " ".join(
-                self.paint(f" {name} ", measures, "difference") for name, measures in legend.items()
-            )
+            legend = SCALES["difference"].legend.items()
+            yield "\n\n" + " ".join(self.paint(f" {name} ", measures, "difference") for name, measures in legend)
         yield f"\n\n{comparison.verdict}\n"
         yield from (f"{note}\n" for note in comparison.notes)
         yield "\n"

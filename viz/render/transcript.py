@@ -53,22 +53,25 @@ class Transcript:
             batch = [one for one in siblings if one.batch == turn.batch] if turn.batch and is_last else [turn]
             shown = []
             for one in batch:
-                if is_undrawn or one in streaming:
-                    shown.append((one, self.key(one), None if is_undrawn else open_passage(self.key(one)), "", ""))
-                    continue
-                actions = self._actions(one, siblings, is_last=is_last, is_chosen=one is turn)
-                below = self.stepping(one) if one.stepping and is_last else ""
-                shown.append((one, self.key(one), self._passage(one, batch, actions), actions, below))
+                text, actions = None, Markup()
+                if one in streaming:
+                    text = open_passage(self.key(one))
+                elif not is_undrawn:
+                    actions = self._actions(one, siblings, is_last=is_last, is_chosen=one is turn)
+                    text = self._passage(one, batch, actions)
+                shown.append((one, text, actions))
             is_reply = turn.role == "assistant" and not is_undrawn
             parts.append(
                 render(
                     "turn.html",
+                    transcript=self,
                     turn=turn,
                     shown=shown,
                     dropped=turn.trace.dropped_messages if is_reply and turn.trace else None,
                     system_changed=turn.system != (path[place - 1].system if place else ""),
                     is_streaming=turn in streaming,
                     is_undrawn=is_undrawn,
+                    is_last=is_last,
                     names_models=names_models,
                 )
             )
@@ -105,7 +108,7 @@ class Transcript:
 
     def stepping(self, turn: Turn) -> Markup:
         """The controls under a reply that is being stepped through."""
-        if not self.interactive or not turn.trace:
+        if not turn.trace:
             return Markup()
         can_go_on = turn.trace.finish not in ("eos", "context")
         return render("app/stepping.html", key=self.key(turn), index=len(turn.trace.tokens), can_go_on=can_go_on)

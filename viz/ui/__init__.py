@@ -1,1 +1,1 @@
-"""The web app: Gradio hosts the page and its settings; the routes here do the work."""
+"""The web app, and the Gradio component that shows tokens."""

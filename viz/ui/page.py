@@ -8,7 +8,6 @@ from typing import Any, get_type_hints
 import gradio as gr
 from gradio.blocks import Block
 from gradio.components import Component
-from gradio.events import Dependency
 from pydantic import BaseModel, ValidationError
 
 from viz.core.errors import InputError
@@ -86,7 +85,7 @@ class Page:
         action: str = "",
         unless_busy: bool = False,
         only_latest: bool = False,
-    ) -> Dependency:
+    ) -> None:
         """`handler(job)` or, with the type of the event's data in its annotation, `handler(job, event)`.
 
         What it draws goes to `view`, which is busy meanwhile, and whose earlier work it stops. Or it goes to `aside`,
@@ -97,7 +96,8 @@ class Page:
 
         def handle(job: Job, data: Any) -> Showing:
             try:
-                yield from handler(job, *([_parsed(event_type, data)] if event_type else [])) or ()
+                showing = handler(job, _parsed(event_type, data)) if event_type else handler(job)
+                yield from showing or ()
             except Stopped:
                 pass
             except ModelNeeded as needed:
@@ -128,7 +128,7 @@ class Page:
                 yield shown(job, is_last=True)
 
         target = view or aside
-        dependency: Dependency = gr.on(
+        dependency = gr.on(
             triggers,
             respond,
             [self.state, *inputs],
@@ -145,13 +145,12 @@ class Page:
         if lane:
             dependency.success(None, js=script("end", lane))
             dependency.failure(None, js=script("end", lane))
-        return dependency
 
-    def on_action(self, view: TokenView, handler: Handler, *arguments: Any, aside: bool = False) -> Dependency:
-        """For the buttons in a view whose `data-action` is the handler's name."""
+    def on_action(self, view: TokenView, handler: Handler, *fields: Sequence[Any], aside: bool = False) -> None:
+        """For the buttons in a view whose `data-action` is the handler's name. `fields` are inputs, then outputs."""
         action = handler.__name__.strip("_")
-        place = {"aside" if aside else "view": view}
-        return self.on(view.action(action), handler, *arguments, action=action, **place)  # type: ignore[arg-type]
+        place: dict[str, Any] = {"aside" if aside else "view": view}
+        self.on(view.action(action), handler, *fields, action=action, **place)
 
     def stop_on(self, trigger: Listener, view: TokenView) -> None:
         """Gradio's own `cancels` would cut the stream before the finished reply is drawn."""

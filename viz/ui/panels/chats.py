@@ -52,11 +52,14 @@ class ChatsPanel:
         found = job.services.library.search(job.visitor, text, _LISTED)
         values = {entry.id: f"{entry.id}/{entry.turn or ''}" for entry in found}
         current = next((entry for entry in found if entry.id == job.state.conversation), None)
-        remark = None if found else "Nothing matches." if text else "Your chats are saved here."
+        if found:
+            remark = "Search to reach older chats." if len(found) >= _LISTED else ""
+        else:
+            remark = "Nothing matches." if text else "Your chats are saved here."
         job.outputs[self.listing] = gr.update(
             choices=[(entry.title or "Untitled", values[entry.id]) for entry in found],
             value=values[current.id] if current and not text else None,  # so that a click can lead to the match
-            info="Search to reach older chats." if len(found) >= _LISTED else remark or "",
+            info=remark,
         )
         job.outputs[self._this_chat] = gr.update(visible=bool(current))
         job.outputs[self._title] = current.title if current else ""

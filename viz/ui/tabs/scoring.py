@@ -146,10 +146,9 @@ class ScoringTab:
     def show(self, job: Job, result: OpenResult | None, *, keeps_item: bool = False) -> None:
         key = result and result.key
         titles = job.services.results.titles(job.visitor, self.name)
-        choices = [
-            *([] if key in titles else [("Saved results", "")]),
-            *((title, one) for one, title in titles.items()),
-        ]
+        choices = [(title, saved) for saved, title in titles.items()]
+        if key not in titles:
+            choices.insert(0, ("Saved results", ""))
         job.announce(**{f"{self.name}_result": key})
         job.outputs |= {
             self._bar: gr.update(visible=bool(result or titles)),

@@ -103,7 +103,7 @@ class SourceForm:
     def subject(self, job: Job) -> str:
         """The file's name, or the text."""
         upload = job.inputs[self.file]
-        return str(upload.get("orig_name") or "" if upload else job.inputs[self.text])
+        return str(upload.get("orig_name") or "") if upload else str(job.inputs[self.text])
 
     def picked(self, job: Job, name: str) -> str | None:
         if name not in self._pickers or job.inputs[self.split] not in _PICKERS[name].splits:
