@@ -215,8 +215,10 @@ window.tokenhue = {
   /** One that was typed, and not used yet, stays with its chat. Otherwise it is that of the branch on show. */
   systemPrompt: () => memory.systems[chatKey()] ?? branchSystem,
   systemChanged(text) {
-    if (isRecalled && text !== this.systemPrompt()) memory.systems[chatKey()] = text;
-    if (isRecalled) saveMemory();
+    if (isRecalled && text !== this.systemPrompt()) {
+      memory.systems[chatKey()] = text;
+      saveMemory();
+    }
     return update({ visible: Boolean(text), value: `System prompt: ${text.slice(0, 300)}` });
   },
 

@@ -8,8 +8,9 @@ export class Panels extends EventTarget {
 
   toggle(name, isOpen = !this.has(name)) {
     if (isOpen === this.has(name)) return;
-    if (isOpen) this.#open = new Set([...this.#open].filter((other) => !isNarrow() && [name, other].includes("chats")));
-    this.#open[isOpen ? "add" : "delete"](name);
+    const fitsBeside = (other) => !isNarrow() && [name, other].includes("chats");
+    if (isOpen) this.#open = new Set([...this.#open].filter(fitsBeside)).add(name);
+    else this.#open.delete(name);
     document.body.dataset.panels = [...this.#open].join(" ");
     for (const button of ["chats", "settings"]) document.getElementById(`${button}-button`).ariaExpanded = this.has(button);
     this.dispatchEvent(new Event("change"));

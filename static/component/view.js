@@ -1,11 +1,5 @@
-import { delegate } from "../viewer/dom.js";
+import { delegate, fragment } from "../viewer/dom.js";
 import { Viewer } from "../viewer/viewer.js";
-
-function fragment(html) {
-  const template = document.createElement("template");
-  template.innerHTML = html;
-  return template.content;
-}
 
 /**
  * The browser's half of viz.TokenView: it applies the patches of viz/ui/patches.py, and raises Gradio's events.

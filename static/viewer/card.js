@@ -83,7 +83,8 @@ function wholeContext(sources, pointed) {
   const paragraphs = [];
   let role = null;
   for (const source of sources.toSorted((a, b) => a.start - b.start)) {
-    if (source.role !== role) paragraphs.push(make("p", { dir: "auto" }, make("small", {}, SPEAKERS[(role = source.role)])));
+    if (source.role !== role) paragraphs.push(make("p", { dir: "auto" }, make("small", {}, SPEAKERS[source.role])));
+    role = source.role;
     const classes = [shadeOf(source), source.start === pointed && "pointed"].filter(Boolean).join(" ");
     const attributes = { class: classes, tabindex: 0, "data-control": `sentence-${source.start}`, "data-sentence": source.start };
     paragraphs.at(-1).append(" ", make("span", attributes, source.text || LEFT_OUT));
@@ -94,7 +95,7 @@ function wholeContext(sources, pointed) {
 /** Always one line, so that the card keeps its height while the pointer moves. */
 function statusLine({ kind, finding, isBusy, stage, share, error, needs, pointed }, canAsk, canBranch) {
   const line = (...children) => make("div", { class: "status" }, ...children);
-  const words = (...children) => make("span", {}, ...children.filter(Boolean));
+  const words = (...children) => make("span", {}, ...children);
   if (error) return line(make("p", { class: "note" }, error));
   if (needs) return line(make("p", { class: "note" }, `This needs ${needs}, which isn't loaded. `, control("load", {}, "Load it")));
   const source = finding?.sources?.find(({ start }) => start === pointed);

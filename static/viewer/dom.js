@@ -8,6 +8,11 @@ export function make(tag, attributes = {}, ...children) {
   return element;
 }
 
+export const fragment = (html) => Object.assign(document.createElement("template"), { innerHTML: html }).content;
+
+/** As an element's own `closest`, for a text node too. */
+export const closest = (node, selector) => (node.closest ? node : node.parentElement).closest(selector);
+
 /** Calls `handle(match, event)` for events on descendants of `root` that match `selector`. */
 export function delegate(root, type, selector, handle) {
   root.addEventListener(type, (event) => {

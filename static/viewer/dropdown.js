@@ -78,10 +78,6 @@ export class Dropdown {
   }
 }
 
-function numbers(token, canBranch, title) {
-  return token.top.length || token.bits !== null ? candidates(token, canBranch, title) : unscored(token);
-}
-
 function bothSides(passage, token) {
   const [other, bits, kl] = token.versus;
   const tables = passage.sides.map((side, place) => numbers(side === passage ? token : side.token(other), false, "AB"[place]));
@@ -90,12 +86,14 @@ function bothSides(passage, token) {
   return [make("div", { class: "both" }, ...tables), make("p", {}, verdict, divergence)];
 }
 
-function candidates(token, canBranch, title = "Token") {
+function numbers(token, canBranch, title = "Token") {
+  const isUnscored = !token.top.length && token.bits === null;
+  if (isUnscored) return make("p", { class: "hint" }, make("code", {}, token.chosen.label), ": its probability isn't known.");
   const rows = token.listed;
   const hasSampler = rows.some((row) => row.sampled !== null);
   const head = [title, "Probability", hasSampler && "Sampled"].filter(Boolean);
 
-  const line = (row) => {
+  const line = (row, place) => {
     const isChosen = row === token.chosen;
     const rank = !token.top.includes(row) && token.rank && make("small", {}, `rank ${token.rank.toLocaleString("en")}`);
     return make(
@@ -104,7 +102,7 @@ function candidates(token, canBranch, title = "Token") {
         class: `hue-probability${isChosen ? " is-chosen" : ""}`,
         style: row.logprob !== null && `--p:${Math.exp(row.logprob)}`,
         "aria-current": isChosen && "true",
-        "data-row": canBranch && rows.indexOf(row),
+        "data-row": canBranch && place,
       },
       make("td", {}, make("span", { class: "lead" }, make("code", {}, row.label), make("span", { class: "ahead" }), rank), make("i", { class: "bar" })),
       make("td", {}, probabilityText(row.logprob)),
@@ -125,10 +123,6 @@ function candidates(token, canBranch, title = "Token") {
     make("b", {}, perplexityText(token)),
   );
   return make("div", {}, table, perplexity);
-}
-
-function unscored(token) {
-  return make("p", { class: "hint" }, make("code", {}, token.chosen.label), ": its probability isn't known.");
 }
 
 function pieceButtons(passage, pieces, current) {

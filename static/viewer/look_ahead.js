@@ -25,7 +25,7 @@ export class LookAhead {
     const known = this.#continuations(passage).get(index);
     if (this.#wanted?.passage === passage && this.#wanted.index === index) return known ?? [];
     this.close();
-    if (actions?.looksAhead && !actions.looksAhead()) return null;
+    if (actions.looksAhead && !actions.looksAhead()) return null;
     if (known) return known;
     if (!this.viewer.why.canAsk(passage) || !passage.token(index).top.length) return null;
     const wanted = (this.#wanted = { passage, index });

@@ -1,4 +1,4 @@
-import { make } from "./dom.js";
+import { fragment, make } from "./dom.js";
 
 /**
  * The shapes that viz/render/spans.py, elements.py and body.py declare.
@@ -109,10 +109,8 @@ export class Passage {
     part.insertAdjacentHTML("beforeend", html);
     this.#records = this.records.slice(0, keep).concat(records);
 
-    const template = make("template");
-    template.innerHTML = bodiless;
     while (this.body.nextSibling) this.body.nextSibling.remove();
-    this.root.append(...template.content.querySelectorAll(".passage > .body ~ *"));
+    this.root.append(...fragment(bodiless).querySelectorAll(".passage > .body ~ *"));
     this.plot = this.cursor = this.unsurePlace = null;
   }
 }

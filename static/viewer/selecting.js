@@ -1,4 +1,4 @@
-import { clamp, delegate, listenWhileConnected, make, selectionIn } from "./dom.js";
+import { clamp, closest, delegate, listenWhileConnected, make, selectionIn } from "./dom.js";
 import { Passage } from "./passage.js";
 
 export const QUESTIONS = { fillings: "What else?", attribution: "Why this?" };
@@ -65,7 +65,7 @@ export class Selecting {
   }
 
   #update() {
-    const place = this.viewer.actions?.ask && !this.#isDragging ? selectedTokens(this.viewer.root) : null;
+    const place = this.viewer.actions.ask && !this.#isDragging ? selectedTokens(this.viewer.root) : null;
     this.#place = place && this.viewer.why.canAsk(place.passage) ? place : null;
     if (!this.#place) return this.#offer.remove();
     this.viewer.close();
@@ -91,9 +91,11 @@ export class Selecting {
     if (!this.viewer.why.canAsk(passage)) return;
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const kind = QUESTION_KEYS[event.key.toLowerCase()];
-    if (step && event.shiftKey) this.#extend(passage, step);
+    const isExtending = step && event.shiftKey;
+    if (isExtending) this.#extend(passage, step);
     else if (kind) this.#choose(kind, this.#place ?? this.#word());
-    else return /^(Arrow|Home|End)/.test(event.key) && this.clear();
+    else if (/^(Arrow|Home|End)/.test(event.key)) this.clear();
+    if (!isExtending && !kind) return;
     event.preventDefault();
     event.stopPropagation();
   }
@@ -113,12 +115,10 @@ function selectedTokens(root) {
   const selection = selectionIn(root);
   if (selection.isCollapsed || !selection.rangeCount) return null;
   const range = selection.getRangeAt(0).cloneRange();
-  const from = range.startContainer;
-  const body = (from.closest ? from : from.parentElement).closest(".body");
+  const body = closest(range.startContainer, ".body");
   if (!body || !root.contains(body)) return null;
   if (!body.contains(range.endContainer)) range.setEnd(body, body.childNodes.length); // as after a triple click
-  const within = range.commonAncestorContainer;
-  const only = (within.closest ? within : within.parentElement).closest(".tok");
+  const only = closest(range.commonAncestorContainer, ".tok");
   const tokens = only ? [only] : [...range.cloneContents().querySelectorAll(".tok")].filter((token) => token.textContent.trim());
   if (!tokens.length) return null;
   const passage = Passage.of(body);

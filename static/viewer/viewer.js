@@ -1,4 +1,4 @@
-import { clamp, delegate, listenWhileConnected, selectionIn } from "./dom.js";
+import { clamp, closest, delegate, listenWhileConnected, selectionIn } from "./dom.js";
 import { Dropdown } from "./dropdown.js";
 import { LookAhead } from "./look_ahead.js";
 import { Passage } from "./passage.js";
@@ -23,8 +23,9 @@ export class Viewer {
   #clicking;
   #lookAhead = new LookAhead(this);
   #isQuiet = false;
+  #wasTouched = false;
 
-  constructor(root, { toolbar = root.querySelector(".toolbar"), actions = null } = {}) {
+  constructor(root, { toolbar = root.querySelector(".toolbar"), actions = {} } = {}) {
     this.root = root;
     this.actions = actions;
     this.toolbar = toolbar;
@@ -74,8 +75,8 @@ export class Viewer {
     passage.body.setAttribute("aria-describedby", this.dropdown.element.id);
     this.dropdown.element.setAttribute("aria-live", isHover ? "off" : "polite");
     this.dropdown.show(passage, index, rectangleOf(anchor, line), {
-      canInspect: Boolean(this.actions?.inspect && passage.key),
-      canBranch: Boolean(this.actions?.canBranch?.(passage)),
+      canInspect: Boolean(this.actions.inspect && passage.key),
+      canBranch: Boolean(this.actions.canBranch?.(passage)),
       canAsk: this.why.canAsk(passage),
       ahead: this.#lookAhead.open(passage, index),
       passThrough: isHover,
@@ -150,18 +151,18 @@ export class Viewer {
     this.root.addEventListener("pointerleave", () => this.#leave());
     listenWhileConnected(this.root, document, "pointerdown", (event) => {
       clearTimeout(this.#clicking);
-      this.wasTouched = event.pointerType === "touch";
+      this.#wasTouched = event.pointerType === "touch";
       if (!event.composedPath()[0].closest?.(".tok, .dropdown")) this.close();
     });
     delegate(this.root, "click", ".tok", (token, event) => {
       if (!this.isEnabled || !getSelection().isCollapsed) return;
-      if (this.wasTouched) {
+      if (this.#wasTouched) {
         if (token !== this.current?.anchor) event.preventDefault(); // in a link, the second tap follows it
         this.#openAt(token, event, false);
       } else if (!token.closest("a")) {
         // A double click selects a word, and the inspector would move it from under the pointer.
-        const inspect = () => this.actions?.inspect?.(Passage.of(token), Number(token.dataset.i));
-        this.#clicking = setTimeout(inspect, this.actions?.ask ? DOUBLE_CLICK_MS : 0);
+        const inspect = () => this.actions.inspect?.(Passage.of(token), Number(token.dataset.i));
+        this.#clicking = setTimeout(inspect, this.actions.ask ? DOUBLE_CLICK_MS : 0);
       }
     });
     delegate(this.dropdown.element, "click", "[data-row]", (row) => this.#branch(Number(row.dataset.row)));
@@ -183,14 +184,14 @@ export class Viewer {
 
   #branch(row) {
     const { passage, index } = this.current;
-    if (!passage.token(index).listed[row] || !this.actions?.canBranch?.(passage)) return;
+    if (!passage.token(index).listed[row] || !this.actions.canBranch?.(passage)) return;
     this.close();
     this.actions.branch(passage, index, { row });
   }
 
   #inspect(passage, index, options) {
     this.close();
-    this.actions?.inspect?.(passage, index, options);
+    this.actions.inspect?.(passage, index, options);
   }
 
   #listenToKeys() {
@@ -257,7 +258,7 @@ function copyAsWritten(root, event) {
   if (selection.isCollapsed || event.target.matches?.("input, textarea")) return;
   const range = selection.getRangeAt(0);
   const common = range.commonAncestorContainer;
-  if (!root.contains(common) || !(common.closest ? common : common.parentElement).closest(".body")) return;
+  if (!root.contains(common) || !closest(common, ".body")) return;
   const contents = range.cloneContents();
   contents.querySelector("summary")?.remove();
   event.clipboardData.setData("text/plain", contents.textContent);

@@ -39,7 +39,7 @@ export class Why {
 
   /** A text that is still being written has no summary yet. */
   canAsk({ key, root }) {
-    return Boolean(this.viewer.actions?.ask && key && !("closed" in root.dataset) && root.querySelector(".summary"));
+    return Boolean(this.viewer.actions.ask && key && !("closed" in root.dataset) && root.querySelector(".summary"));
   }
 
   #reopen(button, options) {
@@ -110,7 +110,7 @@ export class Why {
 
     const focused = this.#card.querySelector(":focus");
     const scrolled = this.#card.querySelector(".answer")?.scrollTop ?? 0;
-    const abilities = { canAsk: this.canAsk(passage), canBranch: Boolean(this.viewer.actions?.canBranch?.(passage)) };
+    const abilities = { canAsk: this.canAsk(passage), canBranch: Boolean(this.viewer.actions.canBranch?.(passage)) };
     const content = cardContent(shown, abilities);
     // Only the parts that changed are replaced, so that a click which has begun on one of the others still lands.
     content.forEach((part, place) => {
@@ -121,7 +121,7 @@ export class Why {
     this.#card.ariaBusy = Boolean(shown.isBusy);
     this.#card.querySelector(".answer").scrollTop = scrolled;
     if (focused && !focused.isConnected) (this.#control(focused.dataset.control) ?? this.#card).focus({ preventScroll: true });
-    if (!shown.isBusy) this.#said.textContent = [...content.slice(1)].map((part) => part.textContent.slice(0, 300)).join(" ");
+    if (!shown.isBusy) this.#said.textContent = content.slice(1).map((part) => part.textContent.slice(0, 300)).join(" ");
   }
 
   #control(name) {
