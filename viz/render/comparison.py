@@ -28,7 +28,7 @@ class _SideSpans(Spans):
 
 
 def _side(comparison: Comparison, trace: Trace, remarks: Remarks, *, is_a: bool) -> Spans:
-    spans = _SideSpans.of(trace, remarks(trace.revision))
+    spans = _SideSpans.of(trace, remarks)
     spans.counterparts = {}
     for stretch in comparison.stretches:
         if stretch.difference is None:

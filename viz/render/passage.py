@@ -34,7 +34,7 @@ def passage(
     `actions` end the line under the text, and `more` goes with the details that are a click away.
     Without its body, the passage is what `Passage.revise` takes its new notes and statistics from.
     """
-    spans = spans or Spans.of(trace, remarks(trace.revision))
+    spans = spans or Spans.of(trace, remarks)
     scored = ((index, token) for index, token in enumerate(trace.tokens) if token.logprob is not None)
     return render(
         "passage.html",
@@ -64,7 +64,7 @@ def _records_attribute(spans: Spans) -> Markup:
 
 def labelled_passage(trace: Trace, key: str = "", *, remarks: Remarks = no_remarks, brief: bool = False) -> Markup:
     """One of several texts. An item of a list gets one line of statistics."""
-    spans = Spans.of(trace, remarks(trace.revision))
+    spans = Spans.of(trace, remarks)
     spans.folds = any(token.origin != "given" for token in trace.tokens[:1])  # a reply, not a scored text
     text = passage(trace, key, spans=spans, brief=brief or "item" in trace.labels)
     return render("labelled.html", labels=trace.labels, passage=text)

@@ -60,8 +60,8 @@ class Spans:
         self.extend(tokens)
 
     @classmethod
-    def of(cls, trace: Trace, remarks: Mapping[int, str] | None = None) -> Self:
-        spans = cls(trace.tokens, remarks)
+    def of(cls, trace: Trace, remarks: Remarks = no_remarks) -> Self:
+        spans = cls(trace.tokens, remarks(trace.revision))
         spans.starts_in_reasoning = trace.starts_in_reasoning
         if trace.sampling and trace.tokens and trace.tokens[0].origin == "given":  # where the model took over
             spans.parting = next((index for index, token in enumerate(trace.tokens) if token.origin != "given"), None)

@@ -86,7 +86,7 @@ class Transcript:
     def _passage(self, turn: Turn, batch: list[Turn], actions: Markup, *, with_body: bool = True) -> Markup | None:
         if not turn.trace:
             return None
-        spans, is_reply = Spans.of(turn.trace, self.remarks(turn.trace.revision)), turn.role == "assistant"
+        spans, is_reply = Spans.of(turn.trace, self.remarks), turn.role == "assistant"
         if not is_reply and not (self.colour_own or spans.has_flagged):
             return None
         if len(batch) > 1:
@@ -117,7 +117,7 @@ class Transcript:
         """The end of the last turn, from its first changed token, and what stands under its text."""
         assert turn.trace
         actions = self._actions(turn, self.conversation.children()[turn.parent], is_last=True, is_chosen=True)
-        update = revision(Spans.of(turn.trace, self.remarks(turn.trace.revision)), unchanged)
+        update = revision(Spans.of(turn.trace, self.remarks), unchanged)
         return update, self._passage(turn, [turn], actions, with_body=False) or Markup()
 
     def overview(self, leaf: str | None) -> Markup:

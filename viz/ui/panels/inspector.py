@@ -77,7 +77,7 @@ class InspectorPanel:
         """Here, and in Settings for the replies to come."""
         if not self._settings.is_chosen(job, model := job.model_of(_pinned(job), may_load=True)):
             raise InputError(f"This is a token of {model.name}. To ban it, first choose that model in Settings.")
-        biases = controls.read({"logit_bias": self._bias}, job.inputs)["logit_bias"] | {event.token: BAN}
+        biases = self._settings.value(job, "logit_bias") | {event.token: BAN}
         job.outputs[self._bias] = controls.shown_value("logit_bias", SETTINGS["logit_bias"].check(biases))
         settings = Settings.checked(controls.read(self._controls, job.inputs))
         settings = replace(settings, logit_bias={**settings.logit_bias, event.token: BAN})

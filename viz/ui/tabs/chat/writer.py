@@ -86,10 +86,8 @@ class Writer:
 
     def write(self, generation: Generation, turns: list[Turn], *, after: str | None) -> Showing:
         pairs = list(zip(turns, generation.replies, strict=True))
-        bodies = [
-            LiveBody(Spans.of(reply.metadata, remarks_for(reply.metadata.revision)), markdown=self.transcript.markdown)
-            for reply in generation.replies
-        ]
+        markdown = self.transcript.markdown
+        bodies = [LiveBody(Spans.of(reply.metadata, remarks_for), markdown=markdown) for reply in generation.replies]
 
         def update() -> None:
             updates = {}
