@@ -113,6 +113,8 @@ def test_a_growing_trace_only_adds_to_the_value(tiny_folder):
     assert all(later.startswith(earlier) for earlier, later in pairwise(values))
     with pytest.raises(viz.InputError, match="not text"):
         view.postprocess("<img src=x>")
+    with pytest.raises(viz.InputError, match="a list of traces"):
+        view.postprocess(stream.trace.tokens[0])
 
 
 def test_a_long_stream_keeps_its_value_short_and_loses_nothing(new_page):

@@ -102,7 +102,7 @@ class TokenView(gr.HTML, metaclass=_PassesAsHTML):
         if isinstance(value, Trace):
             html = passage(value, "0", markdown=self.markdown and bool(value.sampling), remarks=remarks_for)
             return Log(Replace(html), Announce({"message": value.as_message()}))
-        traces = list(value or ())
+        traces = list(value or ()) if isinstance(value, Iterable | None) else [value]
         if not all(isinstance(trace, Trace) for trace in traces):
             raise InputError("A TokenView shows a trace, a list of traces, a comparison or a stream.")
         passages = (labelled_passage(trace, str(place), remarks=remarks_for) for place, trace in enumerate(traces))
