@@ -18,8 +18,8 @@ def plain_html(name: str, html: str = "") -> gr.HTML:
 
 def hinted_box(name: str, label: str, hint: str, lines: int = 1, most_lines: int = 1, **options: Any) -> gr.Textbox:
     """Only a screen reader gets its label. Others see the hint inside it."""
-    sizes = {"lines": lines, "max_lines": most_lines}
-    return gr.Textbox(elem_id=name, label=label, placeholder=hint, show_label=False, **sizes | options)
+    options |= {"lines": lines, "max_lines": most_lines}
+    return gr.Textbox(elem_id=name, label=label, placeholder=hint, show_label=False, **options)
 
 
 def start_and_stop(label: str) -> tuple[gr.Button, gr.Button]:
