@@ -67,7 +67,7 @@ def streaming() -> Iterator[Row]:
         ):
             page = open_page(browser, url, name)
             ours, python = interleaved(partial(_page_rate, page), partial(_python_rate, model), rounds=5)
-        yield Row(f"in the browser against Python, {short(name)}", ours, python, "tok/s", "0.9x", True)
+        yield Row(f"in the browser against Python, {short(name)}", ours, python, "tok/s")
 
 
 def _save_history(home: str, reply: Trace) -> str:
@@ -118,11 +118,9 @@ def history() -> Iterator[Row]:
         start = time.perf_counter()
         long = open_page(browser, long_url, SMALL)
         long.locator(".tok").first.wait_for(state="attached")
-        yield Row("a first visit, to a saved chat of 50,000 tokens", time.perf_counter() - start, None, "s", "")
-        yield Row("the same chat, opened in the page", median(_reopen(long) for _ in range(3)), None, "s", "")
+        yield Row("a first visit, to a saved chat of 50,000 tokens", time.perf_counter() - start, None, "s")
+        yield Row("the same chat, opened in the page", median(_reopen(long) for _ in range(3)), None, "s")
         ours, none = interleaved(partial(_busy_per_token, long, long_url), partial(_busy_per_token, empty, url))
-        yield Row("browser time a token, 50,000 tokens of history", ours, none, "ms", "1.3x", is_cost=True)
-        yield Row("hover to dropdown, at 50,000 tokens", median(long.evaluate("probes.hovers()")), None, "ms", "50; 17")
-        yield Row(
-            "switching scale, at 50,000 tokens", median(long.evaluate("probes.switches()")), None, "ms", "200; 50"
-        )
+        yield Row("browser time a token, 50,000 tokens of history", ours, none, "ms", is_cost=True)
+        yield Row("hover to dropdown, at 50,000 tokens", median(long.evaluate("probes.hovers()")), None, "ms")
+        yield Row("switching scale, at 50,000 tokens", median(long.evaluate("probes.switches()")), None, "ms")

@@ -51,7 +51,7 @@ def choices() -> Iterator[Row]:
 
     whole = [prompt + model.vocabulary.encode(option) for option in OPTIONS]
     ours, theirs = interleaved(choosing, partial(timed, partial(_loop, plain, whole)))
-    yield Row("four options after 200 tokens, against a full pass for each", ours, theirs, "s", "3x")
+    yield Row("four options after 200 tokens, against a full pass for each", ours, theirs, "s")
 
 
 def sentences(count: int = 1000) -> Iterator[Row]:
@@ -65,8 +65,8 @@ def sentences(count: int = 1000) -> Iterator[Row]:
         partial(baselines.score_padded, plain, ids),
     )
     ours, loop, padded = map(timed, works)
-    yield Row(f"{count:,} short sentences, against a loop", ours, loop, "s", "2x")
-    yield Row("the same, against padded batches of 32", ours, padded, "s", "1x")
+    yield Row(f"{count:,} short sentences, against a loop", ours, loop, "s")
+    yield Row("the same, against padded batches of 32", ours, padded, "s")
 
 
 def _score_to_json(model: str, count: int, folder: str) -> None:
@@ -83,7 +83,7 @@ def items() -> Iterator[Row]:
     with TemporaryDirectory() as folder:
         model = save_tiny(Path(folder, "model"))
         many, few = (in_fresh_process(partial(_score_to_json, model, count, folder)) for count in (20_000, 2000))
-    yield Row("peak memory, 20,000 items to JSON against 2,000", many, few, "GB", "about 1x", is_cost=True)
+    yield Row("peak memory, 20,000 items to JSON against 2,000", many, few, "GB", is_cost=True)
 
 
 def _distant_vllm(path: str, body: Any) -> Answer:
@@ -104,4 +104,4 @@ def concurrency() -> Iterator[Row]:
 
     with stand_in(_distant_vllm) as server:
         ours, alone = rate(server.url, 32, 512), rate(server.url, 1, 24)
-    yield Row("32 items at once against one, at 100 ms of latency", ours, alone, "items/s", "20x", True)
+    yield Row("32 items at once against one, at 100 ms of latency", ours, alone, "items/s")

@@ -55,21 +55,19 @@ def plain_rate(plain: Any, ids: Sequence[int], count: int = LENGTH, *, greedy: b
     return count / timed(lambda: baselines.generate(plain, ids, count, greedy=greedy))
 
 
-def _rate_rows(
-    work: str, model: LocalModel, rival: Callable[[], float], goal: str, length: int = LENGTH
-) -> Iterator[Row]:
+def _rate_rows(work: str, model: LocalModel, rival: Callable[[], float], length: int = LENGTH) -> Iterator[Row]:
     reply_rate(model, STORY, max_tokens=LENGTH)  # by the end of this, a large model has its int8 drafter
     measures = (partial(reply_rate, model, STORY, drafts=drafts, max_tokens=length) for drafts in (False, True))
     draftless, ours, theirs = interleaved(*measures, rival, rounds=3)
-    yield Row(f"{work}, {short(model.name)}, drafts off", draftless, theirs, "tok/s", goal, higher_is_better=True)
-    yield Row("the same with drafts, as by default", ours, theirs, "tok/s", "", higher_is_better=True)
+    yield Row(f"{work}, {short(model.name)}, drafts off", draftless, theirs, "tok/s")
+    yield Row("the same with drafts, as by default", ours, theirs, "tok/s")
 
 
 def decode() -> Iterator[Row]:
     for name in chosen(SMALL, DEFAULT, GPT2, PYTHIA):
-        model, goal = endless(name), "2x; 4x" if name in (GPT2, PYTHIA) else ""
+        model = endless(name)
         ids = model.generate(STORY, max_tokens=1).context_ids
-        yield from _rate_rows("against `generate()`", model, partial(plain_rate, baselines.load(name), ids), goal)
+        yield from _rate_rows("against `generate()`", model, partial(plain_rate, baselines.load(name), ids))
 
 
 def limit() -> Iterator[Row]:
@@ -79,7 +77,7 @@ def limit() -> Iterator[Row]:
     ours, reads = interleaved(
         partial(reply_rate, model, STORY), lambda: 10 / timed(lambda: [weights.sum() for _ in range(10)]), rounds=5
     )
-    yield Row(f"decode against only reading the weights, {short(DEFAULT)}", ours, reads, "tok/s", "", True)
+    yield Row(f"decode against only reading the weights, {short(DEFAULT)}", ours, reads, "tok/s")
 
 
 def fused() -> Iterator[Row]:
@@ -89,7 +87,7 @@ def fused() -> Iterator[Row]:
         ours, theirs = interleaved(
             partial(reply_rate, endless(name), STORY), partial(reply_rate, general, STORY), rounds=5
         )
-        yield Row(f"fused path against the general one, {short(name)}", ours, theirs, "tok/s", "", True)
+        yield Row(f"fused path against the general one, {short(name)}", ours, theirs, "tok/s")
 
 
 def drafts() -> Iterator[Row]:
@@ -100,7 +98,7 @@ def drafts() -> Iterator[Row]:
         partial(reply_rate, model, reply.context_ids, temperature=0, max_tokens=len(reply.tokens)),
         partial(plain_rate, baselines.load(DEFAULT), reply.context_ids, len(reply.tokens), greedy=True),
     )
-    yield Row(f"fix the typos, {short(DEFAULT)}", ours, theirs, "tok/s", "aim 10x", higher_is_better=True)
+    yield Row(f"fix the typos, {short(DEFAULT)}", ours, theirs, "tok/s")
 
 
 def llama_cpp() -> Iterator[Row]:
@@ -108,11 +106,10 @@ def llama_cpp() -> Iterator[Row]:
         print('Skipping llama.cpp; it needs: pip install ".[bench]"')
         return
     for name in chosen(SMALL, DEFAULT, LARGE):
-        goal = "1.25x; 2x" if name == SMALL else "1.1x; 2x"
-        yield from _against_llama_cpp(endless(name), goal, LENGTH // 2 if name == LARGE else LENGTH)
+        yield from _against_llama_cpp(endless(name), LENGTH // 2 if name == LARGE else LENGTH)
 
 
-def _against_llama_cpp(model: LocalModel, goal: str, length: int) -> Iterator[Row]:
+def _against_llama_cpp(model: LocalModel, length: int) -> Iterator[Row]:
     from llama_cpp import Llama
 
     from tests.support.gguf_file import write_gguf
@@ -128,7 +125,7 @@ def _against_llama_cpp(model: LocalModel, goal: str, length: int) -> Iterator[Ro
             for token_id in trace.known_ids[:-1]:
                 rival.eval([token_id])
 
-        yield from _rate_rows("against llama.cpp F16", model, lambda: length / timed(bare_decode), goal, length)
+        yield from _rate_rows("against llama.cpp F16", model, lambda: length / timed(bare_decode), length)
 
 
 def _long_question(model: LocalModel, tokens: int) -> list[dict[str, Any]]:
@@ -154,22 +151,19 @@ def reuse() -> Iterator[Row]:
         trace = model.generate(prompt, prefix=prefix, max_tokens=1)
         reread = partial(baselines.generate, plain, [*trace.context_ids, *trace.known_ids[:-1]], 1)
         ours, theirs = interleaved(partial(first_token, prompt, prefix), partial(timed, reread))
-        yield Row(f"first token of a {work} after 1,500 tokens", ours * 1e3, theirs * 1e3, "ms", "8x; 20x")
+        yield Row(f"first token of a {work} after 1,500 tokens", ours * 1e3, theirs * 1e3, "ms")
 
 
 def batch() -> Iterator[Row]:
     model = endless(DEFAULT)
-    for work, prompt, goal in (
-        ("a short prompt", STORY, "at most 2x"),
-        ("1,500 tokens", _long_question(model, 1470), ""),
-    ):
+    for work, prompt in (("a short prompt", STORY), ("1,500 tokens", _long_question(model, 1470))):
         eight, one = interleaved(
             *(
                 partial(timed, partial(model.generate_many, prompt, count, max_tokens=64, **SAMPLING))
                 for count in (8, 1)
             )
         )
-        yield Row(f"eight replies against one, after {work}", eight, one, "s", goal, is_cost=True)
+        yield Row(f"eight replies against one, after {work}", eight, one, "s", is_cost=True)
 
 
 def passage(model: LocalModel, tokens: int) -> str:
@@ -185,7 +179,7 @@ def _scoring_rows(count: int, rounds: int) -> Iterator[Row]:
             rounds=rounds,
             warm_up=rounds > 1,
         )
-        yield Row(f"scoring {count:,} tokens, {short(name)}", ours, theirs, "s", "1.1x; 2x")
+        yield Row(f"scoring {count:,} tokens, {short(name)}", ours, theirs, "s")
 
 
 def score() -> Iterator[Row]:
@@ -211,7 +205,7 @@ def crowd() -> Iterator[Row]:
     for name in chosen(SMALL, DEFAULT):
         model = endless(name)
         many, one = interleaved(partial(crowd_rate, model, 16), partial(crowd_rate, model, 1))
-        yield Row(f"16 visitors in all, against one, {short(name)}", many, one, "tok/s", "3x; 6x", True)
+        yield Row(f"16 visitors in all, against one, {short(name)}", many, one, "tok/s")
 
 
 def _rate_beside_scoring(model: LocalModel) -> float:
@@ -235,4 +229,4 @@ def beside() -> Iterator[Row]:
     for name in chosen(SMALL, DEFAULT):
         model = endless(name)
         shared, alone = interleaved(partial(_rate_beside_scoring, model), partial(reply_rate, model, STORY))
-        yield Row(f"a reply beside scoring, against alone, {short(name)}", shared, alone, "tok/s", "0.33x; 0.5x", True)
+        yield Row(f"a reply beside scoring, against alone, {short(name)}", shared, alone, "tok/s")

@@ -37,4 +37,4 @@ def first_token() -> Iterator[Row]:
             partial(_until_output, _TOKENHUE, "generate", "Hi", "--model", name, "--max-tokens", "1"),
             partial(_until_output, _TRANSFORMERS, name),
         )
-        yield Row(f"from the command to a first token, {short(name)}", ours, theirs, "s", "1x; 0.5x", is_cost=True)
+        yield Row(f"from the command to a first token, {short(name)}", ours, theirs, "s", is_cost=True)

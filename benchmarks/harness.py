@@ -20,23 +20,21 @@ PROSE = re.sub(r"[ \n*=-]+", " ", " ".join(topics[name] for name in ("execmodel"
 
 @dataclass
 class Row:
-    heading = "| Work | Tokenhue | Baseline | Ratio | Must; aim |\n|---|--:|--:|--:|---|"
+    heading = "| Work | Tokenhue | Baseline | Ratio |\n|---|--:|--:|--:|"
 
     work: str
     ours: float
     baseline: float | None
     unit: str
-    goal: str
-    higher_is_better: bool = False
     is_cost: bool = False  # the ratio is ours over the baseline's, though lower is better
 
     def __str__(self) -> str:
         baseline = ratio = ""
         if self.baseline is not None:
             baseline = f"{self.baseline:,.4g} {self.unit}"
-            upright = self.higher_is_better or self.is_cost
+            upright = self.unit.endswith("/s") or self.is_cost
             ratio = f"{self.ours / self.baseline if upright else self.baseline / self.ours:.2f}x"
-        return f"| {self.work} | {self.ours:,.4g} {self.unit} | {baseline} | {ratio} | {self.goal} |"
+        return f"| {self.work} | {self.ours:,.4g} {self.unit} | {baseline} | {ratio} |"
 
 
 def interleaved(*measures: Callable[[], float], rounds: int = 3, warm_up: bool = True) -> list[float]:

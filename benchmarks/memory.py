@@ -36,6 +36,6 @@ def in_fresh_process(work: Callable[[], None]) -> float:
 
 def memory() -> Iterator[Row]:
     ours, theirs = map(in_fresh_process, (_ours, _float32))
-    yield Row("peak memory, default model", ours, theirs, "GB", "0.6x; 0.45x", is_cost=True)
+    yield Row("peak memory, default model", ours, theirs, "GB", is_cost=True)
     long, brief = (in_fresh_process(partial(_score, characters)) for characters in (45_000, 4_500))
-    yield Row("peak memory, scoring 45,000 characters against 4,500", long, brief, "GB", "about 1x", is_cost=True)
+    yield Row("peak memory, scoring 45,000 characters against 4,500", long, brief, "GB", is_cost=True)

@@ -40,7 +40,7 @@ def server() -> Iterator[Row]:
         ours, theirs = interleaved(
             lambda: 1 / timed(through_tokenhue) * counts[-1], lambda: 1 / timed(bare) * counts[-1], rounds=7
         )
-    yield Row("llama-server, against a bare client", ours, theirs, "tok/s", "0.95x", higher_is_better=True)
+    yield Row("llama-server, against a bare client", ours, theirs, "tok/s")
 
 
 def visitors() -> Iterator[Row]:
@@ -58,4 +58,4 @@ def visitors() -> Iterator[Row]:
     ):
         clients = [Client(url, "stand-in") for _ in range(VISITORS)]
         slowest, alone = interleaved(lambda: min(pool.map(pace, clients)), lambda: pace(clients[0]), rounds=1)
-    yield Row(f"the slowest of {VISITORS} visitors, against one alone", slowest, alone, "tok/s", "about 1x", True)
+    yield Row(f"the slowest of {VISITORS} visitors, against one alone", slowest, alone, "tok/s")

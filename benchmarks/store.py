@@ -37,8 +37,8 @@ def _opening(path: Path, reply: Trace) -> Iterator[Row]:
         partial(_milliseconds, lambda: opened().messages(conversation.leaf, "", reply.model)),
         partial(_milliseconds, lambda: opened().traces()),
     )
-    yield Row("open a saved chat of 50,000 tokens and build its next prompt", prompting, None, "ms", "50 ms")
-    yield Row("open it and decode every token", decoding, None, "ms", "")
+    yield Row("open a saved chat of 50,000 tokens and build its next prompt", prompting, None, "ms")
+    yield Row("open it and decode every token", decoding, None, "ms")
 
 
 def _stepping(path: Path, reply: Trace, length: int) -> Callable[[], float]:
@@ -60,4 +60,4 @@ def store() -> Iterator[Row]:
         path = Path(folder, "conversations.sqlite")
         yield from _opening(path, reply)
         late, early = interleaved(_stepping(path, reply, 3000), _stepping(path, reply, 300), rounds=32)
-    yield Row("save a step at 3,000 tokens against 300", late, early, "ms", "about 1x", is_cost=True)
+    yield Row("save a step at 3,000 tokens against 300", late, early, "ms", is_cost=True)

@@ -35,11 +35,9 @@ def audit() -> Iterator[Row]:
 
     ours, theirs = interleaved(lambda: timed(batched), lambda: timed(one_at_a_time), rounds=1, warm_up=False)
     agreement = "the same verdicts" if len(found) == 1 else "DIFFERENT VERDICTS"
-    yield Row(f"verifying {len(sample)} of gpt2's candidates, {agreement}", ours, theirs, "s", "5x; 15x")
+    yield Row(f"verifying {len(sample)} of gpt2's candidates, {agreement}", ours, theirs, "s")
 
 
 def classes() -> Iterator[Row]:
     vocabulary = Vocabulary(AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base"))
-    yield Row(
-        "classifying xlm-roberta-base's 250,002 tokens", timed(lambda: classify(vocabulary)), None, "s", "seconds"
-    )
+    yield Row("classifying xlm-roberta-base's 250,002 tokens", timed(lambda: classify(vocabulary)), None, "s")

@@ -60,9 +60,9 @@ def alternatives() -> Iterator[Row]:
         return _timer(lambda: model.generate(trace.ids_before(index), max_tokens=length, **endless))
 
     ours, theirs = interleaved(_timer(lambda: model.look_ahead(trace, name)), reply(name, 8), rounds=7)
-    yield Row("look-ahead, five rows of 8 tokens, against a reply of 8", ours, theirs, "ms", "2x; 1.3x", is_cost=True)
+    yield Row("look-ahead, five rows of 8 tokens, against a reply of 8", ours, theirs, "ms", is_cost=True)
     ours, theirs = interleaved(_timer(lambda: model.fillings(trace, *year)), reply(year[0], 32), rounds=7)
-    yield Row("fillings of a year, top 8, against a reply of 32 tokens", ours, theirs, "ms", "1x; 0.5x", is_cost=True)
+    yield Row("fillings of a year, top 8, against a reply of 32 tokens", ours, theirs, "ms", is_cost=True)
 
 
 def attribution() -> Iterator[Row]:
@@ -88,8 +88,8 @@ def attribution() -> Iterator[Row]:
     )
     count = len(model.attribute(trace, start, end).sources)
     work = f"attribution, {count} sentences in {len(trace.context_ids) + end:,} tokens"
-    yield Row(f"{work}: the first picture", first / 1000, count * whole / 1000, "s", "40x; 300x")
-    yield Row("the same, with the top three exact", exact / 1000, count * whole / 1000, "s", "10x; 20x")
+    yield Row(f"{work}: the first picture", first / 1000, count * whole / 1000, "s")
+    yield Row("the same, with the top three exact", exact / 1000, count * whole / 1000, "s")
 
 
 def passages(texts: Iterable[str]) -> Iterator[str]:
@@ -141,4 +141,4 @@ def _agreement(model: LocalModel) -> Iterator[Row]:
     for subject, least in (("questions", 0), ("where some sentence is worth a bit or more", MATTERS)):
         hits = [is_hit for strongest, is_hit in results if strongest >= least]
         work = f"exact removal's strongest sentence ends up first, {short(model.name)}, of {len(hits)} {subject}"
-        yield Row(work, 100 * sum(hits) / len(hits), None, "%", "" if least else "90%")
+        yield Row(work, 100 * sum(hits) / len(hits), None, "%")
