@@ -1,5 +1,6 @@
 """The fused forward pass: a whole batch of ragged rows in one call of the kernel."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -17,7 +18,9 @@ from viz.backends.local.placement import free_memory
 from viz.core.sampling import Logits
 
 # An int8 copy of a model drafts for it. Smaller models gain too little, and a short reply wouldn't repay making it.
-_INT8_FROM_BYTES, _STEPS_BEFORE_INT8 = 2 * 10**9, 64
+# With vectors narrower than AVX-512's, checking the guesses costs what they save.
+_INT8_FROM_BYTES = 2 * 10**9 if LANES >= 16 else math.inf
+_STEPS_BEFORE_INT8 = 64
 _SPARE_POSITIONS = 128
 
 
