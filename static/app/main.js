@@ -181,6 +181,7 @@ window.tokenhue = {
   },
   end(view) {
     setBusy(view, -1);
+    setTimeout(() => busy[view] || views[view]?.dropLog()); // by then Gradio has handed the view its last value
     if (view !== "transcript") return;
     if (!busy.transcript) requestInProgress = null;
     if (needsRedraw) redraw();

@@ -8,9 +8,11 @@ import { Viewer } from "../viewer/viewer.js";
 export class TokenView {
   #cursors = {}; // for each prop: the log that it held, and how many of its lines were applied
   #sharesToolbar;
+  #props;
 
   constructor(root, { trigger, props, watch }) {
     Object.assign(this, { root, trigger, content: root.querySelector(".content") });
+    this.#props = props;
     const events = props.events ?? [];
     const at = (passage, index) => ({ key: passage.key, trace: Number(passage.key), index });
     this.actions = {
@@ -32,6 +34,12 @@ export class TokenView {
       watch(name, () => this.#read(name, props[name]));
       this.#read(name, props[name]);
     }
+  }
+
+  /** Gradio serialises all of a view's props whenever one changes, so a long log is dropped once it is drawn. */
+  dropLog() {
+    this.#read("value", this.#props.value);
+    this.#props.value = "";
   }
 
   #emit(type, detail = {}) {
