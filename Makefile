@@ -8,9 +8,10 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda |
 run: .venv/installed
 	$(BIN)/python app.py $(ARGS)
 
-# Two workers of one thread each: threads that wait for each other would spin on the cores that the other needs.
+# A worker has one thread: threads that wait for each other would spin on the cores that the other workers need.
+# Many tests start a new Python, so bytecode is cached whatever the environment says.
 test: lint .venv/chromium
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 test-servers: .venv/chromium .servers/installed
 	$(BIN)/pytest -m servers $(ARGS)
@@ -50,10 +51,11 @@ stress: .venv/installed-dev
 		eslint@10.17.0 @eslint/js@10.0.1 globals@17.16.0
 	touch $@
 
-# The system's Chromium if there is one; else Debian's, for root; else Playwright's own.
+# Debian's headless Chromium, for root; else any that the system has; else Playwright's own.
 .venv/chromium: .venv/installed-dev
-	command -v chromium || command -v chromium-browser || command -v google-chrome \
-		|| { [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && apt-get update && apt-get install -y chromium \
-			&& chromium --version; } \
+	command -v chromium-headless-shell \
+		|| { [ "$$(id -u)" = 0 ] && [ -f /etc/debian_version ] && apt-get update \
+			&& apt-get install -y chromium-headless-shell; } \
+		|| command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/playwright install chromium
 	touch $@
