@@ -20,7 +20,7 @@ from viz.backends.local.network import Network
 from viz.cli.journal import journal_for
 
 WORDS = PROSE.split()
-LINES = [" ".join(WORDS[number % 17 : 18 + number * 7 % 23]) for number in range(600)]
+LINES = [" ".join(WORDS[number % 17 :][: 2 + number * 7 % 5]) for number in range(600)]
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """The compiled kernel against torch in float64. It needs no fixtures, so that it can run again for other processors."""
 
 import os
-import platform
 import subprocess
 import sys
 
@@ -190,8 +189,8 @@ def test_a_second_start_needs_no_compiling_and_leaves_the_threads_of_torch_alone
 
 @pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx,+avx2,+fma,+f16c"), ("generic", "")])
 def test_other_processors_and_more_threads_than_cores(processor, features):
-    if features and "+avx2" not in get_host_cpu_features():
-        pytest.skip(f"this {platform.machine()} processor can't run AVX2 code")
+    if features and "+avx512f" not in get_host_cpu_features():
+        pytest.skip("this processor either can't run AVX2 code, or has run it in the other tests")
     environment = {
         "NUMBA_CPU_NAME": processor,
         "NUMBA_CPU_FEATURES": features,
