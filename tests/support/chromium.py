@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import Browser, sync_playwright
 
-# The shell comes first: a whole browser also builds its own interface for each window, which takes longer than the page.
+# The shell comes first: a whole browser also builds its own interface for each window, which is slow.
 _PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 
 
