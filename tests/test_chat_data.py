@@ -166,6 +166,14 @@ def test_bad_rows_are_named_by_line_and_the_rest_go_on(command, tmp_path):
         assert len(list(viz.score_each(viz.load(folder), viz.read_chats(tmp_path / "train.jsonl")))) == 2
 
 
+def test_on_vllm_a_refused_context_costs_only_its_own_items(tmp_path):
+    picky = CHATML + "{{ raise_exception('No.') if messages[-1].content == 'refused' }}"
+    local = viz.load(save_tiny(tmp_path, tokenizer=tiny_tokenizer(picky)))
+    items = [viz.Item("Yes", {"item": n}, context=ask(text)) for n, text in enumerate(["a", "refused", "b"], 1)]
+    with stand_in(vllm(local)) as server, pytest.warns(UserWarning, match=r"Left out: item 2.*No\."):
+        assert [trace.labels["item"] for trace in viz.score_each(viz.load(server=server.url), items)] == [1, 3]
+
+
 def test_a_list_of_chats_with_a_fault_is_not_scored_as_plain_text(command):
     result = command("score", "--model", "./none", stdin=json.dumps(ROWS, indent=1).replace("\n]", ",\n]"))
     assert result.code == 1 and "Standard input: This isn't valid JSON" in result.err

@@ -83,7 +83,11 @@ class Vllm(ByIds):
             async with turns:
                 if id(text.context) not in contexts:
                     contexts[id(text.context)] = asyncio.ensure_future(self._context_of(text))
-                deliver(prepared := await self._tokenised(text, contexts[id(text.context)]))
+                try:
+                    prepared = await self._tokenised(text, contexts[id(text.context)])
+                except RefusedError as refusal:  # such as by the template, which makes it this text's fault
+                    raise InputError(str(refusal)) if refusal.status == 400 else refusal from None
+                deliver(prepared)
                 async for tokens in self._scored(prepared, replies[0].settings.alternatives):
                     deliver(tokens)
 
@@ -120,10 +124,7 @@ class Vllm(ByIds):
             return Tokenised(seen, await encode(content), content)
         if isinstance(content, tuple):
             return Tokenised(seen, list(content), await self._decode(list(content)))
-        try:
-            ids = await self._encode_chat(content, add_generation_prompt=False)
-        except RefusedError as refusal:  # by the template, which makes it this conversation's fault
-            raise InputError(str(refusal)) if refusal.status == 400 else refusal from None
+        ids = await self._encode_chat(content, add_generation_prompt=False)
         spans = await asyncio.wrap_future(self._threads.submit(self._reply_finder.spans, content, ids))
         return Tokenised([], ids, await self._decode(ids), counted_tokens(text, spans))
 
