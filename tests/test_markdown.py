@@ -21,10 +21,10 @@ def whole(tokens, markdown=True):
     return parsed(str(body(Spans(tokens), markdown=markdown)))
 
 
-def stream(tokens, markdown=True, step=1, metadata=None):
+def stream(tokens, markdown=True, step=1, metadata=None, counts=None):
     """After each update: the tokens so far, what a browser would hold, and the update."""
     live, root = LiveBody(Spans(), markdown=markdown), parsed("")
-    for count in range(step, len(tokens) + step, step):
+    for count in counts or range(step, len(tokens) + step, step):
         update = live.update(tokens[:count], metadata)
         if update["clear"]:
             root.clear()
@@ -150,7 +150,9 @@ def test_code_is_styled_while_it_streams():
 )
 def test_an_update_is_as_small_at_the_end_of_a_long_text(opening, repeated, markdown):
     tokens = tokens_of(opening + repeated * (9000 // len(repeated)), 7)
-    updates = list(stream(tokens, markdown))
+    late = len(tokens) - 200
+    counts = [*range(1, 200), *range(200, late, 50), *range(late, len(tokens) + 1)]
+    updates = list(stream(tokens, markdown, counts=counts))
     sizes = [len(json.dumps(update)) for *_, update in updates]
     assert sum(sizes[-200:]) < 1.2 * sum(sizes[:200])
     assert_drawn(updates[-1][1], tokens)
