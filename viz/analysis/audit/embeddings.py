@@ -1,4 +1,4 @@
-"""Reads a checkpoint's embedding tensors, a few thousand rows at a time, and nothing else."""
+"""Reads a checkpoint's embedding tensors and nothing else, and widens a few thousand rows at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ Rows = NDArray[np.float64]
 
 @dataclass
 class Stored:
-    """A tensor that is still on disk."""
+    """A tensor in the type that its file has."""
 
     tensor: Any
     shape: list[int]

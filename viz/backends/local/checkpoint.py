@@ -124,7 +124,7 @@ class Checkpoint(Source):
 
     def tensors(self, is_wanted: Callable[[str], bool], progress: Progress | None) -> Iterator[StoredTensor]:
         for path in self._files_holding(is_wanted, progress):
-            yield from (tensor for tensor in _tensors_in(path) if is_wanted(tensor.key))
+            yield from (StoredTensor(key, tensor, [*tensor.shape]) for key, tensor in _tensors_in(path, is_wanted))
 
     def _files_holding(self, is_wanted: Callable[[str], bool], progress: Progress | None) -> list[Path]:
         """Of a sharded checkpoint, no other shard is downloaded."""
@@ -161,11 +161,11 @@ def fingerprint(paths: Iterable[Path]) -> str:
     return "files-" + hashlib.sha256(repr(stats).encode()).hexdigest()[:16]
 
 
-def _tensors_in(path: Path) -> Iterator[StoredTensor]:
+def _tensors_in(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, torch.Tensor]]:
     if path.suffix == ".safetensors":
+        # Mapping a shard can fail if it is larger than memory. Unmapped, each slice would read its whole tensor.
         file = safe_open(path, "pt", backend="pread")
-        keys = file.keys()
-        yield from (StoredTensor(key, part := file.get_slice(key), part.get_shape()) for key in keys)
+        yield from ((key, file.get_tensor(key)) for key in filter(is_wanted, file.keys()))
     else:
         tensors = torch.load(path, map_location="cpu", mmap=True, weights_only=True)
-        yield from (StoredTensor(key, tensor, [*tensor.shape]) for key, tensor in tensors.items())
+        yield from ((key, tensors[key]) for key in filter(is_wanted, tensors))

@@ -16,7 +16,7 @@ PROBE = "It was late, and the last train had left the station long ago. Nobody"
 
 class StoredTensor(NamedTuple):
     key: str
-    rows: Any  # a slice of it is a tensor, and reads no more than that
+    rows: Any  # a slice of it is a tensor
     shape: list[int]
 
 
