@@ -16,8 +16,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from playwright.sync_api import expect
-
 import viz
 from benchmarks.browser import open_page
 from benchmarks.harness import MODEL_FILTER, PROSE, SMALL, STORY
@@ -242,7 +240,6 @@ FEATURES: list[tuple[Callable[[Bench, int], Any], int, list[str]]] = [
 
 
 def interfaces() -> Iterator[Timing]:
-    expect.set_options(timeout=300_000)  # a slow page is a result, not a failure
     with TemporaryDirectory() as home, chromium() as browser:
         names = [SMALL, BASE]
         if os.environ.get(MODEL_FILTER) == "tiny":

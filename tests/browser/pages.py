@@ -1,4 +1,7 @@
-"""The app as a visitor handles it."""
+"""The app as a visitor handles it.
+
+It waits with `wait_for`: each try of `expect` that fails describes the whole page, which takes seconds on a long one.
+"""
 
 import json
 
@@ -20,7 +23,7 @@ class Viewer:
     def hover(self, token):
         self.page.keyboard.press("Escape")
         token.hover()
-        expect(self.dropdown).to_be_visible()
+        self.dropdown.wait_for()
 
     def display(self, label, value):
         self.page.get_by_text("Display", exact=True).click()
@@ -51,7 +54,7 @@ class AppPage(Viewer):
         self.result = self.pane.locator("[id$=-result]:not(button)")
         if url:
             page.goto(url)
-        expect(self.box).to_be_visible()
+        self.box.wait_for()
         self.settle()
 
     def reload(self):
@@ -66,7 +69,8 @@ class AppPage(Viewer):
         return "".join((message or self.reply).locator(".plain, .body .tok").all_text_contents())
 
     def settle(self, view=None):
-        expect(view or self.transcript).to_have_attribute("aria-busy", "false", timeout=120_000)
+        idle = (view or self.transcript).and_(self.page.locator("[aria-busy=false]"))
+        idle.wait_for(state="attached", timeout=120_000)
 
     def doing(self, action, view=None):
         """Acts, and waits until the view has been busy and is so no more."""
@@ -100,7 +104,7 @@ class AppPage(Viewer):
         panel = self.page.locator(f"#{name.lower()}")
         if panel.is_visible() != is_open:
             self.button(name, self.page.locator("#top")).click()
-        expect(panel.locator(".drawer-content input").first).to_be_visible(visible=is_open)
+        panel.locator(".drawer-content input").first.wait_for(state="visible" if is_open else "hidden")
         return panel
 
     def unfold(self, label, within=None):
@@ -129,7 +133,7 @@ class AppPage(Viewer):
 
     def tab(self, name):
         self.page.get_by_role("tab", name=name, exact=True).click()
-        expect(self.page.locator(f"#{name.lower()}")).to_be_visible()
+        self.page.locator(f"#{name.lower()}").wait_for()
         if name != "Chat":
             self.settle(self.result)
 
@@ -165,11 +169,11 @@ class AppPage(Viewer):
         is_chat = self.transcript.is_visible()
         (self.more("Export") if is_chat else self.button("Export", self.pane)).click()
         panel = self.page.locator("#export")
-        expect(panel).to_be_visible()  # until then it holds the last export's choices
+        panel.wait_for()  # until then it holds the last export's choices
         for choice in choices:
             panel.get_by_label(choice).first.check()
         path = self.download(self.button("Save", panel))
-        expect(panel).to_be_hidden()
+        panel.wait_for(state="hidden")
         return path
 
     def upload(self, button, path):
