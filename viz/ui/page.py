@@ -126,7 +126,6 @@ class Page:
                     yield shown(job, is_last=True)
                     raise
                 yield shown(job, is_last=True)
-            yield gr.skip()  # Gradio sends the last yield again, whole, when the event ends
 
         target = view or aside
         dependency = gr.on(
